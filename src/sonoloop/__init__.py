@@ -1,0 +1,44 @@
+"""Cognitive ultrasound: keep a belief about the anatomy, and measure what teaches most."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sonoloop.errors import InputError as InputError
+    from sonoloop.errors import TurnError as TurnError
+    from sonoloop.files.runs import load_run as load_run
+    from sonoloop.lines.agent import LineAgent as LineAgent
+    from sonoloop.lines.belief import Forecast as Forecast
+    from sonoloop.lines.belief import LineBelief as LineBelief
+    from sonoloop.lines.diffusion import DiffusionModel as DiffusionModel
+    from sonoloop.lines.replay import Replay as Replay
+    from sonoloop.loop import Agent as Agent
+    from sonoloop.loop import Belief as Belief
+    from sonoloop.loop import Scanner as Scanner
+    from sonoloop.loop import Step as Step
+    from sonoloop.loop import run as run
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without PyTorch.
+_MODULES = {
+    "errors": ["InputError", "TurnError"],
+    "files.runs": ["load_run"],
+    "lines.agent": ["LineAgent"],
+    "lines.belief": ["Forecast", "LineBelief"],
+    "lines.diffusion": ["DiffusionModel"],
+    "lines.replay": ["Replay"],
+    "loop": ["Agent", "Belief", "Scanner", "Step", "run"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sonoloop' has no attribute {name!r}")
+    return getattr(import_module(f"sonoloop.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from sonoloop.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Probes, simulation, beamforming and scan conversion."""

@@ -1,0 +1,110 @@
+"""Where scan lines lie in a scan-converted picture.
+
+A position on the lines is (depth, line), each from 0 to 1. A position in the picture is
+(row, column) in pixels, from the centre of the top left pixel.
+"""
+
+from dataclasses import asdict, dataclass, fields
+from typing import ClassVar
+
+import numpy as np
+
+from sonoloop.errors import InputError, lookup
+
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Sector:
+    """The fan of a phased or curved array.
+
+    The apex is at column `x`, row `y`, and may lie outside the picture. `near` and `far` are
+    radii in pixel heights; `left` and `right` are degrees from straight down; `aspect` is a
+    pixel's width over its height.
+    """
+
+    name: ClassVar[str] = "sector"
+    x: float
+    y: float
+    near: float
+    far: float
+    left: float
+    right: float
+    aspect: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.near < self.far and 0 < self.right - self.left <= 360):
+            raise InputError("a sector needs 0 <= near < far and left < right")
+        if not 0.1 <= self.aspect <= 10:
+            raise InputError("a sector's aspect must be between 0.1 and 10")
+
+    def to_picture(self, depth: np.ndarray, line: np.ndarray) -> Pair:
+        radius = self.near + depth * (self.far - self.near)
+        angle = np.radians(self.left + line * (self.right - self.left))
+        return self.y + radius * np.cos(angle), self.x + radius * np.sin(angle) / self.aspect
+
+    def to_lines(self, row: np.ndarray, column: np.ndarray) -> Pair:
+        down, across = row - self.y, (column - self.x) * self.aspect
+        middle = (self.left + self.right) / 2
+        turn = (np.degrees(np.arctan2(across, down)) - middle + 180) % 360 - 180
+        depth = (np.hypot(down, across) - self.near) / (self.far - self.near)
+        return depth, 0.5 + turn / (self.right - self.left)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The rectangle of a linear array, by the columns and rows of its edges."""
+
+    name: ClassVar[str] = "linear"
+    left: float
+    right: float
+    top: float
+    bottom: float
+
+    def __post_init__(self) -> None:
+        if not (self.left < self.right and self.top < self.bottom):
+            raise InputError("a linear region needs left < right and top < bottom")
+
+    def to_picture(self, depth: np.ndarray, line: np.ndarray) -> Pair:
+        row = self.top + depth * (self.bottom - self.top)
+        row, column = np.broadcast_arrays(row, self.left + line * (self.right - self.left))
+        return row, column
+
+    def to_lines(self, row: np.ndarray, column: np.ndarray) -> Pair:
+        depth = (row - self.top) / (self.bottom - self.top)
+        depth, line = np.broadcast_arrays(depth, (column - self.left) / (self.right - self.left))
+        return depth, line
+
+
+Geometry = Sector | Linear
+
+
+def describe(geometry: Geometry) -> str:
+    """The text that `parse` reads, such as `linear:left=0,right=99,top=0,bottom=49`."""
+    values = ",".join(f"{key}={round(value, 3):g}" for key, value in asdict(geometry).items())
+    return f"{geometry.name}:{values}"
+
+
+def parse(text: str, size: tuple[int, int]) -> Geometry:
+    """Reads `describe`'s text. `lines` is the whole picture, of `size` (rows, columns)."""
+    name, _, values = "".join(text.lower().split()).partition(":")
+    if name == "lines":
+        return Linear(0, size[1] - 1, 0, size[0] - 1)
+    kinds: dict[str, type[Geometry]] = {"sector": Sector, "linear": Linear, "lines": Linear}
+    kind = lookup("geometry", name, kinds)
+    try:
+        numbers = {k: float(v) for k, v in (item.split("=") for item in values.split(","))}
+        if not all(abs(number) < 1e6 for number in numbers.values()):
+            raise ValueError
+        return kind(**numbers)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        form = ",".join(f"{field.name}=N" for field in fields(kind))
+        raise InputError(f"cannot read the geometry {text!r}: write {name}:{form}") from None
+
+
+def inside(geometry: Geometry, size: tuple[int, int]) -> np.ndarray:
+    """Which pixels of a picture of `size` lie in the region."""
+    depth, line = geometry.to_lines(np.arange(size[0])[:, None], np.arange(size[1])[None])
+    return np.maximum(abs(depth - 0.5), abs(line - 0.5)) <= 0.5 + 1e-6

@@ -1,0 +1,1 @@
+"""The `sonoloop` command. Heavy libraries are imported only when a command runs."""

@@ -1,0 +1,50 @@
+"""The entry point: it gathers the commands, and turns errors into one line each."""
+
+import sys
+from typing import Annotated, NoReturn
+
+from typer import Exit, Option, Typer, TyperException
+
+from sonoloop import __version__
+from sonoloop.cli import scan, train
+from sonoloop.errors import InputError
+
+app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(scan.scan)
+app.add_typer(train.app, name="train")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"sonoloop {__version__}")
+        raise Exit
+
+
+@app.callback(no_args_is_help=True)
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Cognitive ultrasound: keep a belief about the anatomy, and measure what teaches most.
+
+    Research software, not a medical device.
+    """
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print("error:", " ".join(message.split()), file=sys.stderr)
+    sys.exit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        status = app(arguments, prog_name="sonoloop", standalone_mode=False)
+    except TyperException as error:
+        message = getattr(error, "format_message", error.__str__)()
+        if message.startswith("Usage:"):  # no command was given
+            sys.exit(message)
+        _fail(message, 2)
+    except (InputError, OSError) as error:
+        _fail(str(error))
+    sys.exit(status or 0)

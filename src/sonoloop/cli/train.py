@@ -1,0 +1,146 @@
+"""`sonoloop train`."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from sonoloop.cli.common import Device, GeometryText, Json, Overwrite, Seed, finish, tracked
+from sonoloop.errors import InputError
+from sonoloop.files.atomic import refuse_existing
+
+if TYPE_CHECKING:
+    from sonoloop.training.fit import Job, Progress
+
+app = Typer(help="Fit a model to your own data.", no_args_is_help=True, rich_markup_mode=None)
+
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Recordings, or folders of them.")]
+Folder = Annotated[Path, Option(metavar="DIR", help="Where the weights and the checkpoint go.")]
+Validate = Annotated[
+    list[Path] | None, Option(help="Held-out data; by default a tenth of DATA is set aside.")
+]
+Stills = Annotated[list[Path] | None, Option(help="A folder of single pictures, set in motion.")]
+Minutes = Annotated[float, Option(min=0.001, help="Time limit, counted across resumptions.")]
+Steps = Annotated[int | None, Option(min=1, help="Step limit; it makes a run repeatable.")]
+Batches = Annotated[int | None, Option(min=1, help="Batches a step; by default one a process.")]
+Start = Annotated[
+    str | None, Option("--from", help="Weights to fine-tune: a file, or 'default' for ours.")
+]
+
+MODELS_FOLDER = Path("sonoloop-models")
+REPORT_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Session:
+    """The options that every kind of training takes."""
+
+    kind: str
+    out: Path
+    minutes: float
+    steps: int | None
+    batches: int | None
+    seed: int
+    device: str
+    overwrite: bool
+    as_json: bool
+
+    def run(self, build: Callable[[], "Job[Any]"], files: list[Path]) -> None:
+        """Trains the job that `build` makes from `files`."""
+        path = self.out / f"{self.kind}.safetensors"
+        if not self.overwrite:
+            refuse_existing(path)
+        import torch
+
+        from sonoloop.networks.weights import resolve_device
+        from sonoloop.training.fit import Plan, fit
+
+        device = resolve_device(self.device)
+        torch.manual_seed(self.seed)
+        job = build()
+        job.network.place(device)
+        plan = Plan(self.minutes, self.steps, self.seed, self.batches)
+        sizes = str([file.stat().st_size for file in files])
+        progress = fit(job, path, plan, sizes, _reporter())
+        if os.environ.get("RANK", "0") == "0":
+            figures = {"model": str(path), **asdict(progress)}
+            finish(self.as_json, figures, _describe(progress), f"Wrote {path}")
+
+
+def _describe(progress: "Progress") -> str:
+    scores = "".join(f", validation {k} {v:.4g}" for k, v in (progress.validation or {}).items())
+    done = f"{progress.share:4.0%} step {progress.steps}, {progress.seconds / 60:.1f} min"
+    return f"{done}, loss {progress.loss:.4f}{scores}"
+
+
+def _reporter() -> Callable[["Progress"], None]:
+    shown = -REPORT_SECONDS
+
+    def watch(progress: "Progress") -> None:
+        nonlocal shown
+        if progress.seconds - shown >= REPORT_SECONDS:
+            shown = progress.seconds
+            print(_describe(progress), file=sys.stderr, flush=True)
+
+    return watch
+
+
+def split(data: list[Path], validate: list[Path] | None) -> tuple[list[Path], list[Path]]:
+    """Files to train on, and files to validate on."""
+    from sonoloop.files.collection import list_files
+
+    files = list_files(data)
+    if not validate and len(files) < 2:
+        raise InputError("training needs two recordings, or --validate, so that one is held out")
+    held_out = list_files(validate) if validate else files[-max(1, len(files) // 10) :]
+    excluded = {path.resolve() for path in held_out}
+    if not (kept := [path for path in files if path.resolve() not in excluded]):
+        raise InputError("nothing is left to train on: all of DATA is in --validate")
+    return kept, held_out
+
+
+def _line_command(kind: str, summary: str, default_minutes: float) -> None:
+    @app.command(kind, help=summary)
+    def command(
+        data: Data,
+        out: Folder = MODELS_FOLDER,
+        validate: Validate = None,
+        stills: Stills = None,
+        geometry: GeometryText = None,
+        start: Start = None,
+        frames: Annotated[
+            int, Option(min=1, max=16, hidden=kind != "diffusion", help="Frames that it spans.")
+        ] = 4,
+        minutes: Minutes = default_minutes,
+        steps: Steps = None,
+        batches: Batches = None,
+        seed: Seed = 0,
+        device: Device = "cpu",
+        overwrite: Overwrite = False,
+        as_json: Json = False,
+    ) -> None:
+        from sonoloop.files.collection import list_stills, load_recording
+
+        files, held_out = split(data, validate)
+        pictures = list_stills(stills or [])
+
+        def build() -> "Job[Any]":
+            from sonoloop.lines.jobs import line_job
+
+            train = [load_recording(path, geometry) for path in tracked(files, "Reading loops")]
+            train += [load_recording(path) for path in tracked(pictures, "Reading stills")]
+            unseen = [load_recording(path, geometry) for path in held_out]
+            return line_job(kind, start, train, unseen, frames)
+
+        session = Session(kind, out, minutes, steps, batches, seed, device, overwrite, as_json)
+        session.run(build, files + pictures)
+
+
+_line_command("neural", "The default line model, trained in the closed loop.", 40)
+_line_command("diffusion", "The paper's prior over consecutive frames.", 15)
+_line_command("sampler", "The network behind the default model's samples.", 5)
+_line_command("kalman", "The covariances of the Kalman line model.", 1)

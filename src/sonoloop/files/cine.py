@@ -1,0 +1,76 @@
+"""The one reader of cine loops, for every command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sonoloop.errors import InputError
+from sonoloop.files import arrays, stills
+from sonoloop.files.pixels import MAX_FRAMES, Cine, check_size
+
+GIF_END = b";"
+RATES = (0.1, 20_000)  # frames a second; a header outside these holds a placeholder
+
+
+def bundled_loop() -> Path:
+    """The 30-frame echo loop that pydicom installs."""
+    from pydicom import examples
+
+    return Path(examples.get_path("ybr_color"))
+
+
+@contextmanager
+def blaming(path: Path, kind: str) -> Iterator[None]:
+    """Turns whatever a decoder raises into one line that names the file and the cause."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except Exception as error:  # decoders have no common error type
+        detail = " ".join(str(getattr(error, "strerror", None) or error).split())[:160]
+        raise InputError(f"{path}: it is truncated, damaged or not {kind} ({detail})") from error
+
+
+def open_cine(path: Path, axes: str | None = None) -> Cine:
+    """Opens a recording. `axes` is the axis order of an array file, such as `yxt`."""
+    with blaming(path, "a cine loop"):
+        cine = _open(path, axes)
+
+    def frames() -> Iterator[np.ndarray]:
+        with blaming(path, "a cine loop"):
+            for count, frame in enumerate(cine.frames(), 1):
+                if count > MAX_FRAMES:
+                    check_size(count, *frame.shape)
+                yield frame
+
+    rate = cine.rate if cine.rate and RATES[0] <= cine.rate <= RATES[1] else None
+    return replace(cine, frames=frames, rate=rate)
+
+
+def _open(path: Path, axes: str | None) -> Cine:
+    with path.open("rb") as file:
+        if not (head := file.read(132)):
+            raise InputError("the file is empty")
+        file.seek(max(0, path.stat().st_size - 64))
+        tail = file.read()
+    name = path.name.lower()
+    if head[128:] == b"DICM":
+        from sonoloop.files.dicom import read_dicom
+
+        return read_dicom(path)
+    if name.endswith(".npy"):
+        return arrays.read_npy(path, axes)
+    if name.endswith((".nii", ".nii.gz")):
+        return arrays.read_nifti(path, axes)
+    if name.endswith(stills.SUFFIXES):
+        return stills.read_still(path)
+    if head.startswith(b"GIF8") and not tail.rstrip(b"\0\r\n").endswith(GIF_END):
+        raise InputError("the GIF is truncated")
+    from sonoloop.files.video import read_video
+
+    return read_video(path)

@@ -1,0 +1,81 @@
+"""What every cine reader returns, and the conversions to 8-bit grey that they share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from sonoloop.errors import InputError
+
+MAX_SIDE = 8192
+MAX_FRAMES = 1_000_000
+MAX_BYTES = 16 * 2**30  # of an array that has to be held in memory whole
+DECIBELS = 60.0  # the range shown of an image stored in dB
+COLOURED_SHARE = 0.4  # of lit pixels; a colour Doppler box covers less
+
+
+@dataclass(frozen=True)
+class Cine:
+    """A recording. Each call of `frames` streams it anew, as uint8 (row, column)."""
+
+    frames: Callable[[], Iterator[np.ndarray]]
+    rate: float | None = None  # frames a second
+    aspect: float | None = None  # a pixel's width over its height
+    box: tuple[int, int, int, int] | None = None  # top, bottom, left, right of the stated region
+    colourful: bool = False
+
+
+def check_size(frames: int, rows: int, columns: int) -> None:
+    """Refuses a size, as a header states it, before anything is allocated."""
+    if min(frames, rows, columns) < 1:
+        raise InputError("it holds no frames")
+    if max(rows, columns) > MAX_SIDE or frames > MAX_FRAMES:
+        raise InputError(
+            f"it claims {frames} frames of {columns}x{rows}; "
+            f"the limits are {MAX_FRAMES} frames and {MAX_SIDE} pixels a side"
+        )
+
+
+def check_bytes(count: float) -> None:
+    if count > MAX_BYTES:
+        raise InputError(f"it claims {count / 2**30:.0f} GiB; the limit is {MAX_BYTES >> 30} GiB")
+
+
+def grey(picture: np.ndarray) -> np.ndarray:
+    """The luma of a uint8 picture, (row, column) or (row, column, 3 or 4)."""
+    return picture if picture.ndim == 2 else np.asarray(Image.fromarray(picture).convert("L"))
+
+
+def to_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    if values.dtype == np.uint8 and (black, white) == (0, 255):
+        return np.ascontiguousarray(values)
+    scaled = (np.nan_to_num(values.astype(np.float32), nan=black) - black).clip(0, white - black)
+    return np.ascontiguousarray(np.rint(scaled * (255 / (white - black))).astype(np.uint8))
+
+
+def value_range(low: float, high: float) -> tuple[float, float]:
+    """Black and white for an array whose finite values run from `low` to `high`."""
+    if low < -2 and high <= -0.2 * low:
+        return max(high, 0) - DECIBELS, max(high, 0)
+    if low < -0.1 * high:
+        raise InputError(
+            f"its values ({low:.3g} to {high:.3g}) are neither grey levels nor dB; "
+            "RF needs its envelope taken and compressed first"
+        )
+    return 0, next((top for top in (1, 255) if high <= 1.05 * top), high)
+
+
+def is_colourful(picture: np.ndarray) -> bool:
+    """Whether hue varies apart from brightness. In a tinted B-mode image, it does not."""
+    if picture.ndim == 2:
+        return False
+    step = max(1, max(picture.shape) // 128)
+    small = np.ascontiguousarray(picture[::step, ::step, :3])
+    lit = small.max(-1) > 40
+    colours, level = small[lit].astype(float), grey(small)[lit] // 8
+    stray = 0
+    for value in np.unique(level):
+        alike = colours[level == value]
+        stray += int((abs(alike - np.median(alike, 0)).max(1) > 12).sum())
+    return bool(stray > COLOURED_SHARE * lit.sum())

@@ -1,0 +1,1 @@
+"""Posteriors: Kalman, particle and diffusion."""

@@ -1,0 +1,1 @@
+"""Entropies, and the objectives that choose a measurement."""

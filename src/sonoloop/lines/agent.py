@@ -1,0 +1,110 @@
+"""The agent that chooses scan lines."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonoloop.errors import InputError, TurnError, lookup
+from sonoloop.lines.belief import LineBelief
+from sonoloop.lines.models import LineModel, load_model
+from sonoloop.lines.policies import POLICIES, Policy
+
+MAX_DEPTH, MAX_LINES = 8192, 2048
+ROUNDING = 1e-5  # by which resampling may carry a value past 0 or 1
+
+
+def check_shape(shape: tuple[int, int]) -> tuple[int, int]:
+    sides = np.asarray(shape)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise InputError(f"shape must be two positive whole numbers, (depth, line), not {shape}")
+    if sides[0] > MAX_DEPTH or sides[1] > MAX_LINES:
+        raise InputError(f"shape {shape} is past the limit of ({MAX_DEPTH}, {MAX_LINES})")
+    return int(sides[0]), int(sides[1])
+
+
+class LineAgent:
+    """Reconstructs frames of `shape` (depth, line) from `budget` lines each, which it chooses.
+
+    `model` is a name, the path of trained weights, or a `LineModel`. `policy` is a name or a
+    `Policy`. The same `seed` gives the same run.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int] = (112, 112),
+        budget: int = 7,
+        *,
+        model: str | Path | LineModel = "neural",
+        policy: str | Policy = "information",
+        seed: int | None = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.shape = check_shape(shape)
+        self.budget = budget
+        self.policy = lookup("policy", policy, POLICIES) if isinstance(policy, str) else policy
+        self.model = load_model(model, str(device)) if isinstance(model, str | Path) else model
+        self.seed = seed
+        self.reset()
+
+    @property
+    def budget(self) -> int:
+        """Lines a frame. It may be changed between frames."""
+        return self._budget
+
+    @budget.setter
+    def budget(self, lines: int) -> None:
+        if not isinstance(lines, int | np.integer) or not 1 <= lines <= self.shape[1]:
+            raise InputError(
+                f"budget must be a whole number from 1 to {self.shape[1]}, not {lines}"
+            )
+        self._budget = int(lines)
+
+    def reset(self) -> None:
+        """Starts a new exam: the agent is as it was when it was made."""
+        self._rng, model_rng = np.random.default_rng(self.seed).spawn(2)
+        self._state, self.forecast = self.model.start(self.shape, model_rng)
+        self._asked: np.ndarray | None = None
+
+    def act(self) -> np.ndarray:
+        """The distinct lines to fire next, ascending. Until `perceive`, the answer is the same."""
+        if self._asked is None:
+            chosen = self.policy(self.forecast, self.budget, self._rng)
+            self._asked = np.sort(self._check_lines(chosen, "the policy's lines"))
+        return self._asked.copy()
+
+    def perceive(self, columns: ArrayLike, lines: ArrayLike | None = None) -> LineBelief:
+        """Takes `columns` (depth, k) in [0, 1], one for each line that `act` asked for.
+
+        `lines` names the lines that really arrived, where the scanner dropped or changed some.
+        After an error the agent is unchanged, and still awaits this frame.
+        """
+        if self._asked is None:
+            raise TurnError("perceive() is out of turn: call act() first, once for each frame")
+        fired = self._asked if lines is None else self._check_lines(lines, "lines")
+        values = self._check_columns(columns, len(fired))
+        self._state, belief = self.model.update(self._state, fired, values)
+        self.forecast, self._asked = belief.forecast, None
+        return belief
+
+    def _check_lines(self, lines: ArrayLike, what: str) -> np.ndarray:
+        index = np.asarray(lines)
+        if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
+            raise InputError(f"{what} must be a flat list of whole numbers")
+        if len(set(index.tolist())) < len(index) or ((index < 0) | (index >= self.shape[1])).any():
+            raise InputError(f"{what} must be distinct, and from 0 to {self.shape[1] - 1}")
+        return index.astype(np.int64)
+
+    def _check_columns(self, columns: ArrayLike, count: int) -> np.ndarray:
+        values = np.asarray(columns)
+        if values.shape != (expected := (self.shape[0], count)):
+            raise InputError(
+                f"columns must have shape {expected}, (depth, line), not {values.shape}"
+            )
+        if values.dtype.kind not in "fiub":
+            raise InputError(f"columns must hold real numbers, not {values.dtype}")
+        if not np.isfinite(values).all():
+            raise InputError("columns hold NaN or infinite values")
+        if count and not -ROUNDING <= values.min() <= values.max() <= 1 + ROUNDING:
+            raise InputError(f"columns must lie in [0, 1], not [{values.min()}, {values.max()}]")
+        return np.ascontiguousarray(values.clip(0, 1), np.float32)

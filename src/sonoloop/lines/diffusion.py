@@ -1,0 +1,122 @@
+"""The paper's perception (section 7.3): posterior samples from a prior over several frames."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sonoloop.errors import InputError, lookup
+from sonoloop.inference import guidance as guides
+from sonoloop.inference.diffusion import SOLVERS, Denoiser, diffuse, noise_levels
+from sonoloop.lines.belief import Forecast, LineBelief
+from sonoloop.lines.kalman import KalmanFilter
+from sonoloop.lines.recurrent import forecast_of
+from sonoloop.networks.denoiser import DenoiserNet
+
+HIGHEST, LOWEST = 6.0, 0.01  # noise levels, in grey values
+FIRST_FRAME_EFFORT = 3  # times the steps of a later frame
+MAX_SAMPLES, MAX_STEPS = 1024, 10_000
+DPS_NOISE = 0.01
+
+GUIDES: dict[str, Callable[[Denoiser, Tensor, Tensor], Denoiser]] = {
+    "dps": lambda prior, mask, y: guides.dps(
+        prior, mask.mul, y, lambda sigma: DPS_NOISE**2 + 0.5 * sigma**2
+    ),
+    "pseudo-inverse": lambda prior, mask, y: guides.pseudo_inverse(prior, guides.masking(mask), y),
+    "projection": lambda prior, mask, y: guides.projection(prior, guides.masking(mask), y),
+}
+
+
+class Window(NamedTuple):
+    """The last few frames."""
+
+    frame: int
+    samples: Tensor  # (sample, time, depth, line)
+    measured: Tensor  # (time, depth, line), zero where not measured
+    mask: Tensor  # (time, 1, line)
+    rng: np.random.Generator
+
+
+class DiffusionModel:
+    """Keeps `samples` hypotheses, each guided by the lines of the last `frames` frames.
+
+    Each frame starts from the previous samples, with noise of level `warm`, and takes `steps`
+    steps of `solver` (sde, ddim, dpm) under `guidance` (dps, pseudo-inverse, projection).
+    `frames` is at most, and by default, the number that the prior in `weights` was trained on.
+    """
+
+    def __init__(
+        self,
+        weights: str | Path | None = None,
+        *,
+        samples: int = 16,
+        frames: int | None = None,
+        steps: int = 8,
+        warm: float = 0.5,
+        guidance: str = "dps",
+        solver: str = "ddim",
+        device: str = "cpu",
+    ) -> None:
+        self.prior = DenoiserNet.load(weights, device)
+        longest = self.prior.settings["channels"]
+        self.samples, self.steps, self.warm = samples, steps, warm
+        self.frames = longest if frames is None else frames
+        for name, value, low, high in (
+            ("samples", samples, 2, MAX_SAMPLES),
+            ("frames", self.frames, 1, longest),
+            ("steps", steps, 1, MAX_STEPS),
+            ("warm", warm, LOWEST, HIGHEST),
+        ):
+            if not low <= value <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {value}")
+        self.guide = lookup("guidance", guidance, GUIDES)
+        self.solve = lookup("solver", solver, SOLVERS)
+
+    def start(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Window, Forecast]:
+        empty = torch.zeros(self.prior.settings["channels"], *shape, device=self.prior.device)
+        samples = (empty + self.prior.centre).expand(self.samples, -1, -1, -1)
+        # Nothing is known yet, so the Gaussian prior spreads the first lines as well as any.
+        forecast = forecast_of(KalmanFilter.load().start(1, shape)[1], 0)
+        return Window(0, samples, empty, empty[:, :1], rng), forecast
+
+    @torch.no_grad()
+    def update(
+        self, state: Window, lines: np.ndarray, columns: np.ndarray
+    ) -> tuple[Window, LineBelief]:
+        measured, mask = state.measured.roll(-1, 0), state.mask.roll(-1, 0)
+        for recent in (measured, mask):
+            recent[-1] = recent[: -self.frames] = 0
+        measured[-1][:, lines], mask[-1][:, lines] = torch.from_numpy(columns).to(measured), 1
+        if state.frame == 0:
+            levels = noise_levels(FIRST_FRAME_EFFORT * self.steps, HIGHEST, LOWEST)
+        else:
+            levels = noise_levels(self.steps, self.warm, LOWEST)
+        shifted = torch.cat([state.samples[:, 1:], state.samples[:, -1:]], 1)
+        posterior = self.guide(self.prior, mask, measured)
+        start = diffuse(shifted, levels[0], state.rng)
+        samples = self.solve(posterior, start, levels, state.rng).clamp(0, 1)
+        # The prior's own reading of each sample shows how well that sample explains the lines.
+        misfit = (self.prior(samples, 5 * LOWEST) * mask - measured).square().sum((1, 2, 3))
+        samples = samples * (1 - mask) + measured
+        window = Window(state.frame + 1, samples, measured, mask, state.rng)
+        return window, _belief(window, lines, int(misfit.argmin()))
+
+
+def _belief(window: Window, lines: np.ndarray, likeliest: int) -> LineBelief:
+    frames = window.samples[:, -1].numpy(force=True).copy()
+    mean = frames.mean(0)
+    mean[:, lines] = frames[0][:, lines]
+    deviations = (frames - mean).reshape(-1, mean.shape[1]) / np.float32(np.sqrt(len(frames) - 1))
+    variance = np.square(deviations).reshape(frames.shape).sum(0)
+
+    def draw(n: int, rng: np.random.Generator) -> np.ndarray:
+        """The kept samples, in random order; they repeat only when all have been used."""
+        return frames[np.resize(rng.permutation(len(frames)), n)]
+
+    # As in the paper, this frame's samples stand for the next frame's.
+    covariance = np.einsum("ri,rj->ij", deviations, deviations)
+    forecast = Forecast(window.frame, mean.copy(), variance, covariance, draw)
+    return LineBelief(mean, np.sqrt(variance), lines, forecast, draw, frames[likeliest])

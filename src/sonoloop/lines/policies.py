@@ -1,0 +1,94 @@
+"""Rules that choose which lines to fire."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonoloop.information.entropy import (
+    Entropy,
+    gaussian_entropy,
+    information_gain,
+    pixelwise_entropy,
+    pixelwise_mixture_entropy,
+)
+from sonoloop.information.greedy import reduce_variance
+from sonoloop.lines.belief import Forecast
+
+Policy = Callable[[Forecast, int, np.random.Generator], np.ndarray]
+"""(the next frame's forecast, how many lines, a generator) -> that many distinct indices."""
+
+GOLDEN_STEP = (3 - 5**0.5) / 2
+
+
+def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """The lines that remove most of the next frame's variance, each given the earlier picks."""
+    weight = forecast.variance.sum(0) / (forecast.covariance.diagonal() + 1e-12)
+    return reduce_variance(forecast.covariance, weight, budget)
+
+
+def random(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """Uniform, without replacement."""
+    return rng.choice(forecast.mean.shape[1], budget, replace=False)
+
+
+def equispaced(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """An even comb that rolls by one line a frame."""
+    width = forecast.mean.shape[1]
+    return (np.arange(budget) * width // budget + forecast.frame) % width
+
+
+def golden(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """An even comb whose offset advances by 0.382 of its spacing a frame."""
+    width = forecast.mean.shape[1]
+    offset = int((0.5 + forecast.frame * GOLDEN_STEP) % 1 * width)
+    return (np.arange(budget) * width + offset) // budget
+
+
+@dataclass(frozen=True)
+class MaxEntropy:
+    """The paper's rule: the lines whose sampled futures differ most, by an entropy model.
+
+    After each pick, what that line would explain is regressed out of the samples; otherwise the
+    picks would all be neighbours. `noise` is a variance, or one for each line.
+    """
+
+    entropy: Entropy
+    noise: float | np.ndarray = 0.05**2
+    samples: int = 16
+
+    def __call__(self, forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+        drawn = forecast.sample(self.samples, rng)
+        left = np.ascontiguousarray((drawn - drawn.mean(0)).transpose(2, 0, 1))
+        picks: list[int] = []
+        for _ in range(budget):
+            gain = information_gain(self.entropy, left, self.noise)
+            gain[picks] = -np.inf
+            picks.append(line := int(gain.argmax()))
+            shared = np.einsum("lnd,nd->l", left, left[line])
+            left -= (shared / (shared[line] + 1e-12))[:, None, None] * left[line]
+        return np.array(picks)
+
+
+def reweighting(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """zea's rule, as a baseline: the most uncertain line, then damp the five lines around it."""
+    worth = np.log1p(forecast.variance / 0.05**2).sum(0)
+    picks: list[int] = []
+    for _ in range(budget):
+        picks.append(line := int(worth.argmax()))
+        distance = np.arange(len(worth)) - line
+        worth *= np.where(abs(distance) <= 2, 1 - np.exp(-0.5 * distance**2), 1)
+        worth[picks] = -1
+    return np.array(picks)
+
+
+POLICIES: dict[str, Policy] = {
+    "information": information,
+    "random": random,
+    "equispaced": equispaced,
+    "golden": golden,
+    "logdet": MaxEntropy(gaussian_entropy),
+    "pixelwise": MaxEntropy(pixelwise_entropy),
+    "mixture": MaxEntropy(pixelwise_mixture_entropy),
+    "reweighting": reweighting,
+}

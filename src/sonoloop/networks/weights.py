@@ -1,0 +1,83 @@
+"""Stored networks: safetensors, with the kind and the constructor's settings as metadata."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from sonoloop.errors import InputError
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent.parent / "weights"
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    """The device called `name`, if this machine has it."""
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device {str(name)!r} is not available here") from error
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The format, kind and settings of the model stored in `path`."""
+    try:
+        with safe_open(path, "pt") as file:
+            header: dict[str, Any] = json.loads(file.metadata()["sonoloop"])
+    except (SafetensorError, KeyError, TypeError, OSError) as error:
+        raise InputError(f"{path} is missing, or is not a sonoloop model") from error
+    if header["format"] > FORMAT:
+        raise InputError(f"{path} was written by a newer sonoloop")
+    return header
+
+
+class Stored(nn.Module):
+    """A network that can be saved and rebuilt. `settings` are its constructor's arguments."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def dumps(self) -> bytes:
+        """The file's content, in float16."""
+        header = {"format": FORMAT, "kind": self.kind, "settings": self.settings}
+        tensors = {
+            name: (value.half() if value.is_floating_point() else value).cpu().contiguous()
+            for name, value in self.state_dict().items()
+        }
+        return save(tensors, {"sonoloop": json.dumps(header)})
+
+    @classmethod
+    def load(cls, source: str | Path | None = None, device: str | torch.device = "cpu") -> Self:
+        """Reads a file, a shipped model by name, or the shipped default, ready for inference."""
+        shipped = SHIPPED / f"{source or cls.kind}.safetensors"
+        path = shipped if source is None or shipped.exists() else Path(source)
+        header = read_header(path)
+        if header["kind"] != cls.kind:
+            raise InputError(f"{path} holds a {header['kind']} model, not a {cls.kind} one")
+        with torch.random.fork_rng([]):  # building draws numbers, and the caller's stream is theirs
+            network = cls(**header["settings"])
+        with safe_open(path, "pt") as file:
+            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        return network.place(device).eval().requires_grad_(False)
+
+    @classmethod
+    def for_training(cls, start: str | None) -> Self:
+        """A new network, or one to fine-tune: the file `start`, or the shipped "default"."""
+        if start is None:
+            return cls()
+        return cls.load(None if start == "default" else start).requires_grad_(True)
+
+    def place(self, device: str | torch.device) -> Self:
+        """Moves to `device`, in the memory layout that convolves fastest."""
+        return self.to(resolve_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
