@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sonoloop.doppler.agent import DopplerAgent as DopplerAgent
+    from sonoloop.doppler.rate import heart_rate as heart_rate
     from sonoloop.errors import InputError as InputError
     from sonoloop.errors import TurnError as TurnError
     from sonoloop.files.runs import load_run as load_run
@@ -22,6 +24,8 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without PyTorch.
 _MODULES = {
+    "doppler.agent": ["DopplerAgent"],
+    "doppler.rate": ["heart_rate"],
     "errors": ["InputError", "TurnError"],
     "files.runs": ["load_run"],
     "lines.agent": ["LineAgent"],

@@ -1,7 +1,6 @@
 """The one reader of cine loops, for every command."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from sonoloop.errors import InputError
 from sonoloop.files import arrays, stills
+from sonoloop.files.blame import blaming
 from sonoloop.files.pixels import MAX_FRAMES, Cine, check_size
 
 GIF_END = b";"
@@ -20,20 +20,6 @@ def bundled_loop() -> Path:
     from pydicom import examples
 
     return Path(examples.get_path("ybr_color"))
-
-
-@contextmanager
-def blaming(path: Path, kind: str) -> Iterator[None]:
-    """Turns whatever a decoder raises into one line that names the file and the cause."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(f"{path}: {error.strerror or error}") from error
-    except Exception as error:  # decoders have no common error type
-        detail = " ".join(str(getattr(error, "strerror", None) or error).split())[:160]
-        raise InputError(f"{path}: it is truncated, damaged or not {kind} ({detail})") from error
 
 
 def open_cine(path: Path, axes: str | None = None) -> Cine:
@@ -54,8 +40,7 @@ def open_cine(path: Path, axes: str | None = None) -> Cine:
 
 def _open(path: Path, axes: str | None) -> Cine:
     with path.open("rb") as file:
-        if not (head := file.read(132)):
-            raise InputError("the file is empty")
+        head = file.read(132)
         file.seek(max(0, path.stat().st_size - 64))
         tail = file.read()
     name = path.name.lower()

@@ -11,7 +11,7 @@ import numpy as np
 
 from sonoloop import __version__
 from sonoloop.errors import InputError
-from sonoloop.files.cine import blaming
+from sonoloop.files.blame import blaming
 
 FORMAT, VERSION = "sonoloop-run", 1
 NO_LINE = -1
