@@ -9,6 +9,13 @@ if TYPE_CHECKING:
     from sonoloop.errors import InputError as InputError
     from sonoloop.errors import TurnError as TurnError
     from sonoloop.files.runs import load_run as load_run
+    from sonoloop.haze.bmode import Dehazer as Dehazer
+    from sonoloop.haze.bmode import dehaze as dehaze
+    from sonoloop.haze.metrics import cnr as cnr
+    from sonoloop.haze.metrics import gcnr as gcnr
+    from sonoloop.haze.metrics import ks as ks
+    from sonoloop.haze.metrics import speckle_width as speckle_width
+    from sonoloop.haze.rf import dehaze_rf as dehaze_rf
     from sonoloop.lines.agent import LineAgent as LineAgent
     from sonoloop.lines.belief import Forecast as Forecast
     from sonoloop.lines.belief import LineBelief as LineBelief
@@ -28,6 +35,9 @@ _MODULES = {
     "doppler.rate": ["heart_rate"],
     "errors": ["InputError", "TurnError"],
     "files.runs": ["load_run"],
+    "haze.bmode": ["Dehazer", "dehaze"],
+    "haze.metrics": ["cnr", "gcnr", "ks", "speckle_width"],
+    "haze.rf": ["dehaze_rf"],
     "lines.agent": ["LineAgent"],
     "lines.belief": ["Forecast", "LineBelief"],
     "lines.diffusion": ["DiffusionModel"],

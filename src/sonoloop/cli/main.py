@@ -6,12 +6,13 @@ from typing import Annotated, NoReturn
 from typer import Exit, Option, Typer, TyperException
 
 from sonoloop import __version__
-from sonoloop.cli import doppler, scan, train
+from sonoloop.cli import dehaze, doppler, scan, train
 from sonoloop.errors import InputError
 
 app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(scan.scan)
 app.command()(doppler.doppler)
+app.command()(dehaze.dehaze)
 app.add_typer(train.app, name="train")
 
 

@@ -23,7 +23,6 @@ BASELINE_FRAMES, SLOW_BASELINE_FRAMES = 200, 8  # the second for diffusion
 LABELS = {"mean": "Reconstruction", "sample": "Sample", "likeliest": "Likeliest sample"}
 BLOCK = 64  # frames that the agent runs through at a stretch, so that drawing does not slow it
 SMALLEST_SIDE = 8
-PLAYBACK_RATE = 30.0  # where the file states none
 
 
 def scan(
@@ -48,6 +47,9 @@ def scan(
         Option(help="What the video shows: by default the mean, or diffusion's likeliest sample."),
     ] = None,
     samples: Annotated[int | None, Option(help="Samples that a diffusion model keeps.")] = None,
+    dehaze: Annotated[
+        bool, Option("--dehaze", help="Remove haze from the recording first.")
+    ] = False,
     geometry: common.GeometryText = None,
     axes: common.Axes = None,
     out: common.Out = None,
@@ -65,8 +67,12 @@ def scan(
         raise InputError(f"--shape needs at least {SMALLEST_SIDE} depth samples and lines")
     out, stage = common.results_folder(out, "scan", OUTPUTS, overwrite)
     recording = survey(file or bundled_loop(), geometry, axes)
+    if dehaze:
+        from sonoloop.haze.recordings import dehazed
+
+        recording = dehazed(recording, device)
     options: dict[str, Any] = {"shape": shape, "budget": budget, "model": model, "policy": policy}
-    options |= {"seed": seed, "device": device, "samples": samples, "show": show}
+    options |= {"seed": seed, "device": device, "samples": samples, "show": show, "dehaze": dehaze}
     with stage as folder:
         records = _replay(recording, options, folder)
     figures = records.pop(policy).summary()
@@ -99,7 +105,7 @@ def _replay(recording: "Survey", options: dict[str, Any], folder: Path) -> dict[
 
     settings = {name: value for name, value in options.items() if value is not None}
     settings |= {"model": Path(options["model"]).name, "frame_rate": recording.cine.rate}
-    show, samples = options.pop("show"), options.pop("samples")
+    show, samples, dehaze = (options.pop(name) for name in ("show", "samples", "dehaze"))
     if samples is not None:
         weights = None if options["model"] == "diffusion" else options["model"]
         options["model"] = DiffusionModel(weights, samples=samples, device=options["device"])
@@ -109,8 +115,7 @@ def _replay(recording: "Survey", options: dict[str, Any], folder: Path) -> dict[
         raise InputError("--show likeliest needs --model diffusion")
     show = show or ("likeliest" if keeps_samples else "mean")
     frames, valid = resample(recording, agent.shape)
-    panels = LinePanels(recording.geometry, valid, LABELS[show])
-    rate = recording.cine.rate or PLAYBACK_RATE
+    panels = LinePanels(recording.geometry, valid, LABELS[show], dehaze)
     records = {options["policy"]: (record := Record(valid))}
     opening: list[np.ndarray] = []
 
@@ -132,7 +137,7 @@ def _replay(recording: "Survey", options: dict[str, Any], folder: Path) -> dict[
     with closing(
         RunWriter(folder / RUN, agent.shape, describe(recording.geometry), settings)
     ) as run:
-        write_video(folder / VIDEO, pictures(run), rate)
+        write_video(folder / VIDEO, pictures(run), recording.playback_rate)
     for name in common.tracked([name for name in BASELINES if name not in records], "Baselines"):
         records[name] = Record(valid)
         for pair in replay(LineAgent(**options | {"policy": name, "model": agent.model}), opening):

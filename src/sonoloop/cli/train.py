@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from sonoloop.cli.common import Device, GeometryText, Json, Overwrite, Seed, finish, tracked
+from sonoloop.cli.common import Axes, Device, GeometryText, Json, Overwrite, Seed, finish, tracked
 from sonoloop.errors import InputError
 from sonoloop.files.atomic import refuse_existing
 
@@ -144,3 +144,71 @@ _line_command("neural", "The default line model, trained in the closed loop.", 4
 _line_command("diffusion", "The paper's prior over consecutive frames.", 15)
 _line_command("sampler", "The network behind the default model's samples.", 5)
 _line_command("kalman", "The covariances of the Kalman line model.", 1)
+
+
+@app.command("haze")
+def _haze(
+    data: Data,
+    out: Folder = MODELS_FOLDER,
+    validate: Validate = None,
+    geometry: GeometryText = None,
+    start: Start = None,
+    minutes: Minutes = 5,
+    steps: Steps = None,
+    batches: Batches = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The B-mode dehazer, from clean loops and hazy ones with a NAME-regions.npz each."""
+    files, held_out = split(data, validate)
+
+    def build() -> "Job[Any]":
+        from sonoloop.haze.estimator import HazeEstimator
+        from sonoloop.haze.lessons import bmode_job, load_lessons
+
+        lessons = (load_lessons(paths, geometry) for paths in (files, held_out))
+        return bmode_job(HazeEstimator.for_training(start), *lessons)
+
+    Session("haze", out, minutes, steps, batches, seed, device, overwrite, as_json).run(
+        build, files
+    )
+
+
+@app.command("haze-rf")
+def _haze_rf(
+    data: Annotated[
+        list[Path], Argument(metavar="DATA...", help="Haze-free RF, or B-mode to simulate it from.")
+    ],
+    haze: Annotated[
+        list[Path] | None, Option(help="RF of haze alone; by default it is simulated.")
+    ] = None,
+    out: Folder = MODELS_FOLDER,
+    validate: Validate = None,
+    geometry: GeometryText = None,
+    axes: Axes = None,
+    start: Start = None,
+    minutes: Minutes = 5,
+    steps: Steps = None,
+    batches: Batches = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The tissue and haze priors for RF."""
+    from sonoloop.files.collection import list_files
+
+    files, held_out = split(data, validate)
+    hazes = list_files(haze or [])
+
+    def build() -> "Job[Any]":
+        from sonoloop.haze.priors import haze_frames, rf_job, tissue_frames
+        from sonoloop.haze.rf import RFPriors
+
+        seen, unseen = (tissue_frames(paths, geometry, axes) for paths in (files, held_out))
+        return rf_job(RFPriors.for_training(start), seen, haze_frames(hazes, axes), unseen)
+
+    session = Session("haze-rf", out, minutes, steps, batches, seed, device, overwrite, as_json)
+    session.run(build, files + hazes)

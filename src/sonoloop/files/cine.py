@@ -48,10 +48,8 @@ def _open(path: Path, axes: str | None) -> Cine:
         from sonoloop.files.dicom import read_dicom
 
         return read_dicom(path)
-    if name.endswith(".npy"):
-        return arrays.read_npy(path, axes)
-    if name.endswith((".nii", ".nii.gz")):
-        return arrays.read_nifti(path, axes)
+    if (stack := arrays.read_stack(path)) is not None:
+        return arrays.as_cine(stack, axes)
     if name.endswith(stills.SUFFIXES):
         return stills.read_still(path)
     if head.startswith(b"GIF8") and not tail.rstrip(b"\0\r\n").endswith(GIF_END):

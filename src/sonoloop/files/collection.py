@@ -13,7 +13,23 @@ from sonoloop.errors import InputError
 from sonoloop.files import stills
 from sonoloop.files.survey import survey
 
-LOOP_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".gif", ".dcm", ".npy", ".nii", ".gz", "")
+LOOP_SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".avi",
+    ".mkv",
+    ".webm",
+    ".gif",
+    ".dcm",
+    ".npy",
+    ".npz",
+    ".mat",
+    ".mha",
+    ".mhd",
+    ".nii",
+    ".gz",
+    "",
+)
 LONGEST_SIDE = 512  # larger pictures are thinned to fit
 LONGEST_LOOP = 1000  # frames that are kept of one recording
 
@@ -24,7 +40,7 @@ class Recording(NamedTuple):
 
 
 def list_files(sources: Iterable[Path], suffixes: Sequence[str] = LOOP_SUFFIXES) -> list[Path]:
-    """The named files, and those under the named folders, except hidden ones and `*_gt` masks."""
+    """The named files, and those under the named folders, except hidden ones and masks."""
     files = []
     for source in sources:
         found = [source] if not source.is_dir() else [
@@ -33,7 +49,7 @@ def list_files(sources: Iterable[Path], suffixes: Sequence[str] = LOOP_SUFFIXES)
             if path.is_file()
             and path.suffix.lower() in suffixes
             and not any(part.startswith(".") for part in path.relative_to(source).parts)
-            and not path.name.split(".")[0].endswith("_gt")
+            and not path.name.split(".")[0].endswith(("_gt", "-regions"))
             and path.name.upper() not in ("DICOMDIR", "README", "LICENSE")
         ]  # fmt: skip
         if not found:
@@ -46,9 +62,9 @@ def list_stills(sources: Iterable[Path]) -> list[Path]:
     return list_files(sources, stills.SUFFIXES)
 
 
-def load_recording(path: Path, geometry: str | None = None) -> Recording:
+def load_recording(path: Path, geometry: str | None = None, thin: bool = True) -> Recording:
     found = survey(path, geometry)
-    step = -(-max(found.usable.shape) // LONGEST_SIDE)
+    step = -(-max(found.usable.shape) // LONGEST_SIDE) if thin else 1
     usable = found.usable[::step, ::step]
     frames = [frame[::step, ::step] * usable for frame in islice(found.cine.frames(), LONGEST_LOOP)]
     region = found.geometry

@@ -54,15 +54,20 @@ def to_bytes(values: np.ndarray, black: float, white: float) -> np.ndarray:
     return np.ascontiguousarray(np.rint(scaled * (255 / (white - black))).astype(np.uint8))
 
 
+def oscillates(low: float, high: float) -> bool:
+    """Whether values that run from `low` to `high` swing about zero, as RF does."""
+    return high > -0.2 * low and low < -0.1 * high
+
+
 def value_range(low: float, high: float) -> tuple[float, float]:
     """Black and white for an array whose finite values run from `low` to `high`."""
-    if low < -2 and high <= -0.2 * low:
-        return max(high, 0) - DECIBELS, max(high, 0)
-    if low < -0.1 * high:
+    if oscillates(low, high):
         raise InputError(
             f"its values ({low:.3g} to {high:.3g}) are neither grey levels nor dB; "
-            "RF needs its envelope taken and compressed first"
+            "if it is RF, `sonoloop dehaze` reads it"
         )
+    if low < min(-2, -high):
+        return max(high, 0) - DECIBELS, max(high, 0)
     return 0, next((top for top in (1, 255) if high <= 1.05 * top), high)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sonoloop.files.arrays import from_array
+from sonoloop.files.arrays import Stack, as_cine
 from sonoloop.files.pixels import Cine, check_size, to_bytes
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".webp")
@@ -25,4 +25,4 @@ def read_picture(path: Path) -> np.ndarray:
 
 def read_still(path: Path) -> Cine:
     picture = read_picture(path)
-    return from_array(picture[..., :3] if picture.ndim == 3 else picture, None)
+    return as_cine(Stack(picture[..., :3] if picture.ndim == 3 else picture, "yx"))

@@ -11,6 +11,7 @@ from sonoloop.errors import InputError
 from sonoloop.files.cine import open_cine
 from sonoloop.files.pixels import Cine
 
+USUAL_RATE = 30.0  # frames a second, where a file states none
 SAMPLED_FRAMES = 32  # at most; at least half as many, spread over the whole recording
 
 
@@ -21,6 +22,10 @@ class Survey:
     geometry: geometries.Geometry
     usable: np.ndarray  # (row, column): inside the region and under no overlay
     preview: np.ndarray  # a frame, blanked where it is not usable
+
+    @property
+    def playback_rate(self) -> float:
+        return self.cine.rate or USUAL_RATE
 
 
 def survey(path: Path, geometry: str | None = None, axes: str | None = None) -> Survey:

@@ -67,12 +67,16 @@ def _decode_whole(container: Any, rate: float) -> Iterator[Any]:
 
 
 def write_video(path: Path, pictures: Iterable[np.ndarray], rate: float) -> None:
-    """Writes uint8 RGB pictures with even sides as H.264, which browsers play."""
+    """Writes uint8 grey or RGB pictures with even sides as H.264, which browsers play."""
     with av.open(f"file:{path}", "w", options={"movflags": "faststart"}) as container:
         options = {"crf": "20", "preset": "veryfast"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         for number, picture in enumerate(pictures):
             if number == 0:
                 stream.height, stream.width = picture.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            container.mux(
+                stream.encode(
+                    av.VideoFrame.from_ndarray(picture, "rgb24" if picture.ndim == 3 else "gray")
+                )
+            )
         container.mux(stream.encode())

@@ -79,4 +79,17 @@ def dpm_solver(
     return x
 
 
+def renoise(
+    denoise: Denoiser, x: Tensor, levels: Sequence[float], rng: np.random.Generator
+) -> Tensor:
+    """Replaces all of the noise at every step.
+
+    It forgets early errors, so under projection its mean converges to the posterior's as the steps
+    grow. Its samples vary less than the posterior does, which is why it is not among `SOLVERS`.
+    """
+    for sigma, lower in pairwise(levels):
+        x = diffuse(denoise(x, sigma), lower, rng)
+    return x
+
+
 SOLVERS: dict[str, Solver] = {"sde": reverse_sde, "ddim": ddim, "dpm": dpm_solver}

@@ -20,7 +20,7 @@ class Forecast:
     frame: int  # its number, from 0
     mean: np.ndarray  # (depth, line)
     variance: np.ndarray  # (depth, line)
-    covariance: np.ndarray  # (line, line): how errors go together, up to a scale for each line
+    covariance: np.ndarray  # (line, line): how errors go together; larger for staler lines
     sample: Draw = field(repr=False)
 
 

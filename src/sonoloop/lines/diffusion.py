@@ -117,6 +117,7 @@ def _belief(window: Window, lines: np.ndarray, likeliest: int) -> LineBelief:
         return frames[np.resize(rng.permutation(len(frames)), n)]
 
     # As in the paper, this frame's samples stand for the next frame's.
-    covariance = np.einsum("ri,rj->ij", deviations, deviations)
+    unit = deviations / (np.sqrt(variance.sum(0)) + 1e-6)
+    covariance = np.einsum("ri,rj->ij", unit, unit)
     forecast = Forecast(window.frame, mean.copy(), variance, covariance, draw)
     return LineBelief(mean, np.sqrt(variance), lines, forecast, draw, frames[likeliest])

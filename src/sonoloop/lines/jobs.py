@@ -22,7 +22,7 @@ from sonoloop.lines.rollouts import Frame, rollouts
 from sonoloop.lines.sampler import Sampler, sampler_loss
 from sonoloop.networks.denoiser import DenoiserNet
 from sonoloop.training.fit import Job
-from sonoloop.training.priors import prior_job
+from sonoloop.training.priors import prior_loss, steady
 
 F = TypeVar("F", KalmanFilter, NeuralFilter)
 
@@ -123,7 +123,12 @@ def diffusion_job(
         return torch.stack(patches)
 
     unseen = runs(held_out, 48, np.random.default_rng(0))
-    return prior_job(network, lambda rng: runs(train, 8, rng), unseen)
+
+    def losses(network: DenoiserNet, rng: np.random.Generator) -> Iterator[Tensor]:
+        while True:
+            yield prior_loss(network, runs(train, 8, rng))
+
+    return Job(network, losses, lambda trained: steady(trained, unseen), 3e-3)
 
 
 def line_job(

@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     variance: Tensor
     next_mean: Tensor
     next_variance: Tensor
-    next_covariance: Tensor  # (batch, line, line), up to a scale for each line
+    next_covariance: Tensor  # (batch, line, line): the Kalman filter's, whatever the image
 
 
 class Prior(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,13 +19,27 @@ from sonoloop.lines.belief import Forecast
 Policy = Callable[[Forecast, int, np.random.Generator], np.ndarray]
 """(the next frame's forecast, how many lines, a generator) -> that many distinct indices."""
 
+TEMPERING, PATIENCE = 0.7, 1.3  # exponents of a line's variance and of its staleness
+REACH = 0.05  # share of the width over which one line is trusted to explain another
 GOLDEN_STEP = (3 - 5**0.5) / 2
 
 
+@lru_cache(8)
+def _nearness(width: int) -> np.ndarray:
+    position = np.linspace(0, 1, width, dtype=np.float32)
+    return np.exp(-0.5 * ((position[:, None] - position) / REACH).clip(-5, 5) ** 2)
+
+
 def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
-    """The lines that remove most of the next frame's variance, each given the earlier picks."""
-    weight = forecast.variance.sum(0) / (forecast.covariance.diagonal() + 1e-12)
-    return reduce_variance(forecast.covariance, weight, budget)
+    """The lines that remove most of the next frame's variance, each given the earlier picks.
+
+    Plain variance reduction is short-sighted: it returns to busy lines, whose speckle is new
+    again a frame later. So the variance is tempered, and lines long unvisited count for more,
+    since what they teach lasts.
+    """
+    staleness = forecast.covariance.diagonal() / (forecast.covariance.diagonal().max() + 1e-20)
+    weight = forecast.variance.sum(0) ** TEMPERING * staleness**PATIENCE
+    return reduce_variance(forecast.covariance * _nearness(len(weight)), weight, budget)
 
 
 def random(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:

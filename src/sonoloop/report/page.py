@@ -18,6 +18,7 @@ class Section:
     text: str
     image: str = ""  # from `embed_plot`
     video: str = ""  # from `embed_video`
+    compare: Sequence[str] = ()  # two embedded images, with a slider between them
     code: str = ""
     table: Sequence[Sequence[object]] = ()  # the first row is the header
 
@@ -26,17 +27,17 @@ def new_figure(width: float = 10, height: float = 3) -> Figure:
     return Figure((width, height), dpi=100, layout="constrained")
 
 
-def _embed(content: bytes, kind: str) -> str:
+def embed(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{b64encode(content).decode()}"
 
 
 def embed_plot(figure: Figure) -> str:
     figure.savefig(buffer := BytesIO(), format="png", metadata={"Software": None})
-    return _embed(buffer.getvalue(), "image/png")
+    return embed(buffer.getvalue(), "image/png")
 
 
 def embed_video(path: Path) -> str:
-    return _embed(path.read_bytes(), "video/mp4")
+    return embed(path.read_bytes(), "video/mp4")
 
 
 def write_page(

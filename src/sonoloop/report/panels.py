@@ -32,7 +32,11 @@ class LinePanels:
     """Draws fired lines, reconstruction, uncertainty and original, scan-converted."""
 
     def __init__(
-        self, geometry: Geometry, valid: np.ndarray, shown: str = "Reconstruction"
+        self,
+        geometry: Geometry,
+        valid: np.ndarray,
+        shown: str = "Reconstruction",
+        dehazed: bool = False,
     ) -> None:
         depth, width = valid.shape
         along = np.linspace(0, 1, max(valid.shape))
@@ -51,6 +55,8 @@ class LinePanels:
         # Ticks sit on each line's deepest valid samples.
         self._tips = valid & (np.cumsum(valid[::-1], 0)[::-1] <= max(1, round(TICK * depth)))
         labels = ["Fired lines (measured)", f"{shown} (inferred)", "Uncertainty", "Original"]
+        if dehazed:
+            labels[0], labels[3] = "Fired lines (dehazed)", "Original (dehazed)"
         self._canvas = labelled_canvas(labels, len(rows), count)
 
     def draw(self, belief: LineBelief, shown: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Dehazing (van Sloun 2024, section 7.2)."""

@@ -1,0 +1,122 @@
+"""The paper's method: tissue and haze in beamformed RF, sampled jointly under two priors."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import log1p
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy import fft, signal
+from torch import Tensor
+
+from sonoloop.errors import InputError
+from sonoloop.files.pixels import check_size
+from sonoloop.haze.bmode import check_strength
+from sonoloop.inference.diffusion import diffuse, noise_levels, renoise
+from sonoloop.inference.separation import joint, tiled
+from sonoloop.networks.denoiser import DenoiserNet
+from sonoloop.networks.weights import Stored
+
+MU = 255.0
+CARRIER = 0.25  # cycles a sample, to which every recording is resampled
+PEAK = 99.9  # the percentile of |RF| that is scaled to 1
+RANGE = 60.0  # dB shown of a log envelope
+HIGHEST, LOWEST, STEPS = 0.6, 0.03, 60
+TILE, OVERLAP = 384, 32
+SHORTEST = 32  # samples of a line
+
+
+def compand(x: Tensor) -> Tensor:
+    return x.sign() * torch.log1p(MU * x.abs()) / log1p(MU)
+
+
+def expand(x: Tensor) -> Tensor:
+    return x.sign() * torch.expm1(x.abs().clamp(max=1.5) * log1p(MU)) / MU
+
+
+def log_envelope(rf: np.ndarray, peak: float | None = None) -> np.ndarray:
+    """B-mode in [0, 1] of `rf` (..., sample, line), with `peak` as white."""
+    envelope = abs(signal.hilbert(rf, axis=-2))
+    relative = envelope / (peak or np.percentile(envelope, PEAK) or 1)
+    return (1 + 20 / RANGE * np.log10(relative + 1e-9)).clip(0, 1)
+
+
+def standardise(rf: np.ndarray) -> tuple[np.ndarray, Fraction]:
+    """`rf` (..., sample, line) in the priors' band, and by how much it was upsampled."""
+    high_passed = signal.sosfiltfilt(signal.butter(2, 0.04, "high", output="sos"), rf, -2)
+    # It is companded first, so that one bright or clipped echo does not decide.
+    flat = np.arcsinh(high_passed / (2 * np.median(abs(high_passed)) + 1e-20))
+    power = (abs(fft.rfft(flat, axis=-2)) ** 2).swapaxes(-1, -2).reshape(-1, rf.shape[-2] // 2 + 1)
+    weight = power.mean(0) ** 2 + 1e-30
+    centre = fft.rfftfreq(rf.shape[-2]) @ weight / weight.sum()
+    if 0.8 * CARRIER < centre < 1.15 * CARRIER:
+        return high_passed, Fraction(1)
+    ratio = Fraction(max(round(centre / (0.95 * CARRIER) * 16), 1), 16)
+    return signal.resample_poly(high_passed, *ratio.as_integer_ratio(), -2), ratio
+
+
+class RFPriors(Stored):
+    """Denoisers of companded RF."""
+
+    kind = "haze-rf"
+
+    def __init__(self, widths: Sequence[int] = (32, 48)) -> None:
+        super().__init__(widths=list(widths))
+        self.tissue, self.haze = (DenoiserNet(1, 4, widths, 0.0, 0.3) for _ in range(2))
+
+
+def checked_rf(rf: ArrayLike) -> np.ndarray:
+    values = np.asarray(rf)
+    if values.ndim not in (2, 3) or values.dtype.kind not in "fiu":
+        raise InputError(f"RF must be real, ([time,] sample, line), not {values.shape}")
+    check_size(*(1, *values.shape)[-3:])
+    if values.shape[-2] < SHORTEST or not np.isfinite(values).all():
+        raise InputError(f"RF must be finite, with at least {SHORTEST} samples a line")
+    return values.astype(np.float32)
+
+
+@torch.no_grad()
+def dehaze_rf(
+    rf: ArrayLike,
+    strength: float = 1.0,
+    *,
+    steps: int = STEPS,
+    model: str | Path | RFPriors | None = None,
+    seed: int | None = 0,
+    device: str = "cpu",
+) -> tuple[np.ndarray, np.ndarray]:
+    """Splits `rf`, (sample, line) or (time, sample, line), into tissue and haze that sum to it.
+
+    `strength` is the paper's gamma, in y = x + gamma h. At 0 the tissue is `rf` itself.
+    """
+    values = checked_rf(rf)
+    haze = np.zeros_like(values)
+    if check_strength(strength):
+        priors = model if isinstance(model, RFPriors) else RFPriors.load(model, device)
+        rng = np.random.default_rng(seed)
+        frames = (x.reshape(-1, *values.shape[-2:]) for x in (values, haze))
+        for frame, result in zip(*frames, strict=True):
+            standard, ratio = standardise(frame)
+            if peak := np.percentile(abs(standard), PEAK):
+                found = peak * _sample_haze(priors, standard / peak, strength, steps, rng)
+                result[:] = signal.resample_poly(found, ratio.denominator, ratio.numerator)[
+                    : len(frame)
+                ]
+    return values - haze, haze
+
+
+def _sample_haze(
+    priors: RFPriors, frame: np.ndarray, strength: float, steps: int, rng: np.random.Generator
+) -> np.ndarray:
+    y = compand(torch.tensor(frame[None, None], dtype=torch.float32, device=priors.device))
+    denoise = joint(
+        tiled(priors.tissue, TILE, OVERLAP),
+        tiled(priors.haze, TILE, OVERLAP),
+        lambda x, h: compand(expand(x) + strength * expand(h)),
+        y,
+    )
+    levels = noise_levels(steps, HIGHEST, LOWEST)
+    both = renoise(denoise, diffuse(torch.stack([y, y]), levels[0], rng), levels, rng)
+    return strength * expand(both[1])[0, 0].numpy(force=True)
