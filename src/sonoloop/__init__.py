@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from sonoloop.errors import InputError as InputError
     from sonoloop.errors import TurnError as TurnError
     from sonoloop.files.runs import load_run as load_run
+    from sonoloop.fovea.agent import FovealAgent as FovealAgent
+    from sonoloop.fovea.sensor import FovealScanner as FovealScanner
     from sonoloop.haze.bmode import Dehazer as Dehazer
     from sonoloop.haze.bmode import dehaze as dehaze
     from sonoloop.haze.metrics import cnr as cnr
@@ -35,6 +37,8 @@ _MODULES = {
     "doppler.rate": ["heart_rate"],
     "errors": ["InputError", "TurnError"],
     "files.runs": ["load_run"],
+    "fovea.agent": ["FovealAgent"],
+    "fovea.sensor": ["FovealScanner"],
     "haze.bmode": ["Dehazer", "dehaze"],
     "haze.metrics": ["cnr", "gcnr", "ks", "speckle_width"],
     "haze.rf": ["dehaze_rf"],

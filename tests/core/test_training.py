@@ -30,7 +30,7 @@ def job():
         while True:
             yield (network.weight - TARGET).square().mean()
 
-    return Job(Map(), losses, lambda n: {"error": (n.weight - TARGET).abs().max().item()}, 0.05)
+    return Job(Map(), losses, lambda n: {"error": (n.weight - TARGET).abs().max().item()}, 0.15)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):

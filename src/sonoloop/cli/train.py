@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 from sonoloop.cli.common import Axes, Device, GeometryText, Json, Overwrite, Seed, finish, tracked
 from sonoloop.errors import InputError
-from sonoloop.files.atomic import refuse_existing
+from sonoloop.files.atomic import refuse_existing, write_bytes
 
 if TYPE_CHECKING:
     from sonoloop.training.fit import Job, Progress
@@ -49,11 +49,15 @@ class Session:
     overwrite: bool
     as_json: bool
 
-    def run(self, build: Callable[[], "Job[Any]"], files: list[Path]) -> None:
-        """Trains the job that `build` makes from `files`."""
+    def target(self) -> Path:
         path = self.out / f"{self.kind}.safetensors"
         if not self.overwrite:
             refuse_existing(path)
+        return path
+
+    def run(self, build: Callable[[], "Job[Any]"], files: list[Path]) -> None:
+        """Trains the job that `build` makes from `files`."""
+        path = self.target()
         import torch
 
         from sonoloop.networks.weights import resolve_device
@@ -212,3 +216,42 @@ def _haze_rf(
 
     session = Session("haze-rf", out, minutes, steps, batches, seed, device, overwrite, as_json)
     session.run(build, files + hazes)
+
+
+@app.command("fovea")
+def _fovea(
+    data: Annotated[
+        Path, Argument(help="idx files, an .npz, a folder for each class, or 'mnist'.")
+    ],
+    model: Annotated[
+        Literal["learned", "cnn", "gaussian"], Option(help="What to fit.")
+    ] = "learned",
+    out: Folder = MODELS_FOLDER,
+    minutes: Minutes = 10,
+    steps: Steps = None,
+    batches: Batches = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """A foveal model, from a labelled set. A twelfth of it is held out."""
+    import numpy as np
+
+    from sonoloop.files.labelled import read_labelled
+    from sonoloop.fovea.jobs import fit_gaussian, hold_out, network_job
+
+    labelled = read_labelled(data, "train")
+    if len(labelled.classes) < 2:
+        raise InputError(f"{data} needs at least two classes")
+    if (np.diff(labelled.labels) >= 0).all():  # in class order, the first twelfth is no sample
+        labelled = labelled.part(np.random.default_rng(0).permutation(len(labelled.labels)))
+    train, held_out = hold_out(labelled)
+    session = Session(
+        f"fovea-{model}", out, minutes, steps, batches, seed, device, overwrite, as_json
+    )
+    if model == "gaussian":
+        write_bytes(path := session.target(), fit_gaussian(train).dumps())
+        finish(as_json, {"model": str(path)}, f"Wrote {path}")
+    else:
+        session.run(lambda: network_job(model, train, held_out), [data] if data.exists() else [])

@@ -1,6 +1,7 @@
 """Stored networks: safetensors, with the kind and the constructor's settings as metadata."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -45,10 +46,10 @@ class Stored(nn.Module):
         self.settings = settings
 
     def dumps(self) -> bytes:
-        """The file's content, in float16."""
+        """The file's content. Weights are rounded to float16; float64 statistics are kept."""
         header = {"format": FORMAT, "kind": self.kind, "settings": self.settings}
         tensors = {
-            name: (value.half() if value.is_floating_point() else value).cpu().contiguous()
+            name: (value.half() if value.dtype == torch.float32 else value).cpu().contiguous()
             for name, value in self.state_dict().items()
         }
         return save(tensors, {"sonoloop": json.dumps(header)})
@@ -76,8 +77,11 @@ class Stored(nn.Module):
 
     def place(self, device: str | torch.device) -> Self:
         """Moves to `device`, in the memory layout that convolves fastest."""
-        return self.to(resolve_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        return self.to(resolve_device(device))
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device

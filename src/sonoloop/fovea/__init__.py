@@ -1,0 +1,1 @@
+"""Foveated decoding (Daucé 2018)."""
