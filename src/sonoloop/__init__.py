@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sonoloop.acoustics.compression import compress as compress
     from sonoloop.doppler.agent import DopplerAgent as DopplerAgent
     from sonoloop.doppler.rate import heart_rate as heart_rate
     from sonoloop.errors import InputError as InputError
@@ -33,6 +34,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without PyTorch.
 _MODULES = {
+    "acoustics.compression": ["compress"],
     "doppler.agent": ["DopplerAgent"],
     "doppler.rate": ["heart_rate"],
     "errors": ["InputError", "TurnError"],

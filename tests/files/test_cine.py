@@ -1,9 +1,12 @@
+import h5py
 import nibabel
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from PIL import Image
 from pydicom.uid import RLELossless, UltrasoundMultiFrameImageStorage, generate_uid
+from scipy.io import savemat
 from skimage import data as photographs
 from support import cli, save_video, screen
 
@@ -31,7 +34,22 @@ def with_colour(frames):
     return np.repeat(frames[..., None], 3, -1)
 
 
+def save_legacy_zea(path):
+    with h5py.File(path, "w") as file:
+        file["data/image"] = FRAMES / 255 * 60 - 60
+
+
+def save_tiff(path):
+    first, *rest = map(Image.fromarray, FRAMES)
+    first.save(path, save_all=True, append_images=rest)
+
+
 LOSSLESS = {
+    "loop.npz": lambda p: np.savez_compressed(p, frames=FRAMES, rate=30),
+    "loop.mat": lambda p: savemat(p, {"frames": FRAMES, "rate": 30}),
+    "loop.mha": lambda p: sitk.WriteImage(sitk.GetImageFromArray(FRAMES), p),
+    "legacy.hdf5": save_legacy_zea,
+    "stack.tif": save_tiff,
     "bytes.npy": lambda p: np.save(p, FRAMES),
     "unit.npy": lambda p: np.save(p, FRAMES / 255),
     "floats.npy": lambda p: np.save(p, FRAMES.astype(">f4")),
@@ -105,6 +123,13 @@ def test_stated_axes_timing_and_spacing_are_used(tmp_path):
     save_dicom(tmp_path / "a.dcm", PixelAspectRatio=[2, 3])
     cine = open_cine(tmp_path / "a.dcm")
     assert (cine.rate, cine.aspect) == (50, 1.5)
+
+
+def test_numbered_frames_are_read_in_the_order_of_their_numbers(tmp_path):
+    for number, frame in enumerate(FRAMES, 6):
+        Image.fromarray(frame).save(tmp_path / f"frame {number}.png")
+    (tmp_path / "Thumbs.db").write_text("x")
+    assert np.array_equal(list(open_cine(tmp_path).frames()), FRAMES)
 
 
 def test_a_tinted_image_is_still_ultrasound(tmp_path):

@@ -19,6 +19,7 @@ SPECKLED_SHARE = 0.08  # of the echoes that must show fine texture
 SLANTS = np.radians(np.arange(0, 75, 0.5))  # of an edge, from vertical
 PARALLEL = np.radians(4)  # edges that lean less belong to a linear array
 ASPECTS = np.geomspace(0.5, 2, 71)
+SPARSE = 3
 LOSS = 0.04  # pixels of edge that an echo left outside the edge costs
 
 
@@ -72,7 +73,7 @@ def _echoes(frames: np.ndarray, box: tuple[int, int, int, int] | None, step: int
     samples = frames[:: max(1, len(frames) // 4)].astype(np.float32)
     fine = abs(samples - ndimage.median_filter(samples, (1, 3, 3))).max(0) > 0
     if fine[echoes].mean() < SPECKLED_SHARE:
-        raise InputError("it does not look like ultrasound: the picture has no speckle")
+        raise InputError("it does not look like ultrasound: no speckle, as in a drawing or a mask")
     return echoes
 
 
@@ -92,35 +93,39 @@ def _rim(echoes: np.ndarray) -> np.ndarray:
     return np.argwhere(echoes & ~ndimage.binary_erosion(echoes, border_value=1)).T
 
 
-def _best_limit(outline: np.ndarray, body: np.ndarray) -> tuple[float, float]:
-    """The upper limit of a coordinate that most outline touches and few echoes exceed.
+def _best_limits(outline: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each coordinate, the upper limit that most outline touches and few echoes exceed.
 
-    `body` is the coordinate of every fourth echo. Returns the support and the limit.
+    Arrays are (coordinate, pixel); `body` has one echo in SPARSE^2. Returns support and limit.
     """
-    start = body.min() - 4
-    bins = int(body.max() - start) + 8
+    start = body.min(1, keepdims=True) - 2 * SPARSE
+    bins = int((body - start).max()) + 4 * SPARSE
+    rows = bins * np.arange(len(body))[:, None]
     touching, mass = (
-        np.bincount((x - start).astype(int).clip(0, bins - 1), minlength=bins)
+        np.bincount(
+            ((x - start).astype(int).clip(0, bins - 1) + rows).ravel(), minlength=bins * len(body)
+        ).reshape(-1, bins)
         for x in (outline, body)
     )
-    beyond = 4 * (len(body) - np.cumsum(mass))
-    support = np.convolve(touching, [0.5, 1, 0.5], "same") - LOSS * beyond
-    best = int(support.argmax())
-    close = outline[abs(outline - start - best - 0.5) < 1.5]
-    return float(support[best]), float(close.mean() if len(close) else start + best)
+    beyond = SPARSE**2 * (body.shape[1] - mass.cumsum(1))
+    support = ndimage.convolve1d(touching * 1.0, [0.5, 1, 0.5]) - LOSS * beyond
+    rough = start + support.argmax(1)[:, None] + 0.5
+    close = abs(outline - rough) < 1.5
+    return support.max(1), rough[:, 0] + ((outline - rough) * close).sum(1) / close.sum(1).clip(1)
+
+
+def _body(echoes: np.ndarray) -> np.ndarray:
+    return SPARSE * np.argwhere(echoes[::SPARSE, ::SPARSE]).T
 
 
 def _edges(echoes: np.ndarray) -> tuple[Edge, Edge]:
     """The left and right edges: mirror images, unless both clearly say otherwise."""
-    outline, body = _rim(echoes), 2 * np.argwhere(echoes[::2, ::2]).T
-    sides = []
+    pixels, sides = (_rim(echoes), _body(echoes)), []
+    cos, sin = np.cos(SLANTS)[:, None], np.sin(SLANTS)[:, None]
     for outward in (-1, 1):
-        edges = []
-        for slant in SLANTS:
-            a, b = outward * np.cos(slant), np.sin(slant)
-            support, offset = _best_limit(*(a * p[1] - b * p[0] for p in (outline, body)))
-            edges.append(Edge(support * max(a * outward, b) ** -0.5, slant, offset))
-        sides.append(edges)
+        support, offset = _best_limits(*(outward * cos * p[1] - sin * p[0] for p in pixels))
+        support /= np.sqrt(np.maximum(cos, sin)[:, 0])  # a slanted edge has fewer pixels
+        sides.append(list(map(Edge, support, SLANTS, offset)))
     left, right = max(zip(*sides, strict=True), key=lambda p: p[0].support + p[1].support)
     free = max(sides[0]), max(sides[1])
     clear = min(edge.support for edge in free) > 0.25 * len(echoes)
@@ -148,14 +153,11 @@ def _fan(echoes: np.ndarray, left: Edge, right: Edge, aspect: float | None) -> S
     if not body.size:
         raise InputError("no imaged region was found: its edges enclose no echoes")
 
-    def arcs(ratio: float) -> float:
-        radii = [np.hypot(p[0], ratio * p[1]) for p in (outline, body[:, ::4])]
-        return _best_limit(*radii)[0] + _best_limit(*(-r for r in radii))[0]
-
     if aspect is None or not ASPECTS[0] <= aspect <= ASPECTS[-1]:
-        best = max(ASPECTS, key=arcs)
-        clear = arcs(best) > max(1.4 * arcs(1.0), 0.35 * np.ptp(body[1]))
-        aspect = float(best) if clear else 1.0
+        radii = [np.hypot(p[0], ASPECTS[:, None] * p[1]) for p in (outline, body[:, :: SPARSE**2])]
+        arcs = _best_limits(*radii)[0] + _best_limits(*(-r for r in radii))[0]
+        clear = arcs.max() > max(1.4 * arcs[len(arcs) // 2], 0.35 * np.ptp(body[1]))
+        aspect = float(ASPECTS[arcs.argmax()]) if clear else 1.0
     near, far = np.quantile(np.hypot(body[0], aspect * body[1]), [0.001, 0.998])
     first, last = (np.degrees(np.arctan(aspect * np.tan(e.slant))) for e in (left, right))
     return Sector(apex[1], apex[0], near, far, -first, last, aspect)
@@ -168,8 +170,12 @@ def find_overlays(frames: np.ndarray, region: np.ndarray) -> np.ndarray:
     changing = high - low > 12
     if changing[region].mean() < 0.1:
         return np.zeros_like(region)
-    low = np.where(region, low, 255)  # the region's own edge is no stroke
-    marks = region & ~changing & (ndimage.white_tophat(low, stroke) > 80)
+    # The image's own edge is sharp and still too, but is no stroke.
+    marks = (
+        ndimage.minimum_filter(region, stroke + 2)
+        & ~changing
+        & (ndimage.white_tophat(low, stroke) > 80)
+    )
     # A still, bright echo fades out over several pixels; a drawn stroke ends at once.
     marks &= low - ndimage.minimum_filter(low, 3) > 70
     # Wide enough to merge the letters, so that the hole cannot be read either.

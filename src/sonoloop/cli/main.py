@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 from typer import Exit, Option, Typer, TyperException
 
 from sonoloop import __version__
-from sonoloop.cli import dehaze, doppler, fovea, scan, train
+from sonoloop.cli import dehaze, doppler, fovea, scan, serve, study, train
 from sonoloop.errors import InputError
 
 app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -14,6 +14,9 @@ app.command()(scan.scan)
 app.command()(doppler.doppler)
 app.command()(dehaze.dehaze)
 app.command()(fovea.fovea)
+app.command()(serve.serve)
+app.command()(serve.emulate)
+app.command()(study.study)
 app.add_typer(train.app, name="train")
 
 

@@ -1,8 +1,8 @@
 """`sonoloop scan`."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from itertools import islice
+import sys
+from contextlib import closing, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,34 +14,52 @@ from sonoloop.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
+    from sonoloop.acoustics.geometry import Geometry
     from sonoloop.files.survey import Survey
-    from sonoloop.lines.record import Record
+    from sonoloop.lines.agent import LineAgent
+    from sonoloop.link.view import View
 
 VIDEO, REPORT, RUN = OUTPUTS = "scan.mp4", "report.html", "run.h5"
-BASELINES = ("golden", "random", "equispaced")
-BASELINE_FRAMES, SLOW_BASELINE_FRAMES = 200, 8  # the second for diffusion
-LABELS = {"mean": "Reconstruction", "sample": "Sample", "likeliest": "Likeliest sample"}
-BLOCK = 64  # frames that the agent runs through at a stretch, so that drawing does not slow it
+EXPORTS = {"dicom": "reconstruction.dcm", "zea": "reconstruction.hdf5"}
 SMALLEST_SIDE = 8
 
 
+class Export(StrEnum):
+    DICOM = "dicom"
+    ZEA = "zea"
+
+
+File = Annotated[
+    Path | None, Argument(help="A cine loop; by default, the echo loop that pydicom ships.")
+]
+Shape = Annotated[tuple[int, int], Option(help="Depth samples, and lines.")]
+Budget = Annotated[int | None, Option(help="Lines to fire a frame.  [default: 7]")]
+MeanBudget = Annotated[float | None, Option(help="In its place: lines a frame, on average.")]
+TargetError = Annotated[float | None, Option(help="In its place: the mean absolute error to hold.")]
+Model = Annotated[
+    str, Option(help="neural, kalman, interpolate, diffusion, or a file from `sonoloop train`.")
+]
+ViewPort = Annotated[int, Option(min=0, max=65535, help="The live page's port.")]
+
+
 def scan(
-    file: Annotated[
-        Path | None, Argument(help="A cine loop; by default, the echo loop that pydicom ships.")
-    ] = None,
-    budget: Annotated[int, Option(help="Lines to fire a frame.")] = 7,
-    shape: Annotated[tuple[int, int], Option(help="Depth samples, and lines.")] = (112, 112),
-    model: Annotated[
-        str, Option(help="neural, kalman, interpolate, diffusion, or a file from `sonoloop train`.")
-    ] = "neural",
+    file: File = None,
+    budget: Budget = None,
+    mean_budget: MeanBudget = None,
+    target_error: TargetError = None,
+    shape: Shape = (112, 112),
+    model: Model = "neural",
     policy: Annotated[
         str,
         Option(
             help="information; the baselines golden, random, equispaced and reweighting; "
-            "or the entropy models logdet, "
-            "pixelwise and mixture."
+            "or the entropy models logdet, pixelwise and mixture."
         ),
     ] = "information",
+    task: Annotated[
+        Literal["ventricle"] | None,
+        Option(help="Scan for the left ventricle's area, in an apical view."),
+    ] = None,
     show: Annotated[
         Literal["mean", "sample", "likeliest"] | None,
         Option(help="What the video shows: by default the mean, or diffusion's likeliest sample."),
@@ -50,6 +68,11 @@ def scan(
     dehaze: Annotated[
         bool, Option("--dehaze", help="Remove haze from the recording first.")
     ] = False,
+    export: Annotated[list[Export] | None, Option(help="Also write the reconstruction so.")] = None,
+    live: Annotated[
+        bool, Option("--live", help="Write nothing: play on a live page, until Ctrl-C.")
+    ] = False,
+    view_port: ViewPort = 18945,
     geometry: common.GeometryText = None,
     axes: common.Axes = None,
     out: common.Out = None,
@@ -59,31 +82,47 @@ def scan(
     device: common.Device = "cpu",
 ) -> None:
     """Reconstruct a recording from a few chosen lines a frame."""
-    from sonoloop.acoustics.geometry import describe
     from sonoloop.files.cine import bundled_loop
     from sonoloop.files.survey import survey
 
     if min(shape) < SMALLEST_SIDE:
         raise InputError(f"--shape needs at least {SMALLEST_SIDE} depth samples and lines")
-    out, stage = common.results_folder(out, "scan", OUTPUTS, overwrite)
+    if live and (out or export or as_json):
+        raise InputError("--live writes nothing, so it takes no --out, --export or --json")
+    exports = list(dict.fromkeys(EXPORTS[name] for name in export or []))
+    out, stage = common.results_folder(out, "scan", [*OUTPUTS, *exports], overwrite)
     recording = survey(file or bundled_loop(), geometry, axes)
     if dehaze:
         from sonoloop.haze.recordings import dehazed
 
         recording = dehazed(recording, device)
-    options: dict[str, Any] = {"shape": shape, "budget": budget, "model": model, "policy": policy}
-    options |= {"seed": seed, "device": device, "samples": samples, "show": show, "dehaze": dehaze}
-    with stage as folder:
-        records = _replay(recording, options, folder)
-    figures = records.pop(policy).summary()
-    details = {
-        "baselines": {name: record.summary() for name, record in records.items()},
-        "geometry": describe(recording.geometry),
-        "out": str(out),
+    options: dict[str, Any] = {
+        "budget": budget,
+        "mean_budget": mean_budget,
+        "target_error": target_error,
     }
+    options |= {
+        "shape": shape,
+        "model": model,
+        "policy": policy,
+        "task": task,
+        "seed": seed,
+        "device": device,
+    }
+    agent, show_default = _agent(options, samples, recording.geometry)
+    if show == "likeliest" != show_default:
+        raise InputError("--show likeliest needs --model diffusion")
+    if live:
+        return _play(agent, recording, view_port)
+    settings = options | vars(agent.spending) | {"model": Path(model).name, "samples": samples}
+    settings |= {"show": show or show_default, "dehaze": dehaze, "frame_rate": recording.cine.rate}
+    with stage as folder:
+        figures = _write(
+            recording, agent, {k: v for k, v in settings.items() if v is not None}, folder, exports
+        )
     common.finish(
         as_json,
-        figures | details,
+        figures | {"out": str(out)},
         f"{figures['frames']} frames from {figures['lines_per_frame']:.3g} of {shape[1]} lines: "
         f"PSNR {figures['psnr']:.1f} dB, SSIM {figures['ssim']:.3f}, "
         f"{figures['ms_per_frame']:.1f} ms a frame",
@@ -91,56 +130,80 @@ def scan(
     )
 
 
-def _replay(recording: "Survey", options: dict[str, Any], folder: Path) -> dict[str, "Record"]:
-    """Runs the agent and its baselines, and writes every output into `folder`."""
-    from sonoloop.acoustics.geometry import describe
-    from sonoloop.files.runs import RunWriter
-    from sonoloop.files.video import write_video
+def _agent(
+    options: dict[str, Any], samples: int | None, geometry: "Geometry"
+) -> tuple["LineAgent", str]:
+    """The agent, and what its video shows by default."""
     from sonoloop.lines.agent import LineAgent
     from sonoloop.lines.diffusion import DiffusionModel
-    from sonoloop.lines.record import Record
-    from sonoloop.lines.replay import replay, resample
-    from sonoloop.report.panels import LinePanels
-    from sonoloop.report.scan import write_report
+    from sonoloop.lines.ventricle import Segmenter, VentricleArea
 
-    settings = {name: value for name, value in options.items() if value is not None}
-    settings |= {"model": Path(options["model"]).name, "frame_rate": recording.cine.rate}
-    show, samples, dehaze = (options.pop(name) for name in ("show", "samples", "dehaze"))
+    built: dict[str, Any] = {}
     if samples is not None:
         weights = None if options["model"] == "diffusion" else options["model"]
-        options["model"] = DiffusionModel(weights, samples=samples, device=options["device"])
-    agent = LineAgent(**options)
-    keeps_samples = isinstance(agent.model, DiffusionModel)
-    if show == "likeliest" and not keeps_samples:
-        raise InputError("--show likeliest needs --model diffusion")
-    show = show or ("likeliest" if keeps_samples else "mean")
+        built["model"] = DiffusionModel(weights, samples=samples, device=options["device"])
+    if options["task"]:
+        built["task"] = VentricleArea(Segmenter.load(device=options["device"]), geometry)
+    agent = LineAgent(**options | built)
+    return agent, "likeliest" if isinstance(agent.model, DiffusionModel) else "mean"
+
+
+def _write(
+    recording: "Survey",
+    agent: "LineAgent",
+    settings: dict[str, Any],
+    folder: Path,
+    exports: list[str],
+) -> dict[str, Any]:
+    from sonoloop.acoustics.geometry import describe
+    from sonoloop.lines.replay import replay, resample
+    from sonoloop.report.replay import BASELINES, Scan, export
+    from sonoloop.report.scan import write_report
+
     frames, valid = resample(recording, agent.shape)
-    panels = LinePanels(recording.geometry, valid, LABELS[show], dehaze)
-    records = {options["policy"]: (record := Record(valid))}
-    opening: list[np.ndarray] = []
+    work = Scan(recording, agent, settings)
+    steps = common.tracked(replay(agent, frames), "Scanning", recording.length)
+    record = work.run(steps, valid, folder / VIDEO, folder / RUN)
+    others = [name for name in BASELINES if name != settings["policy"]]
+    baselines = {name: work.baseline(name, valid) for name in common.tracked(others, "Baselines")}
+    write_report(
+        folder / REPORT,
+        folder / VIDEO,
+        recording,
+        {settings["policy"]: record} | baselines,
+        settings,
+    )
+    if exports:
+        export(recording, folder / RUN, valid, [folder / name for name in exports])
+    return (
+        record.summary()
+        | record.ventricle()
+        | {
+            "baselines": {name: other.summary() for name, other in baselines.items()},
+            "geometry": describe(recording.geometry),
+        }
+    )
 
-    def pictures(run: RunWriter) -> Iterator["np.ndarray"]:
-        steps = common.tracked(replay(agent, frames), "Scanning", recording.length)
-        while block := list(islice(steps, BLOCK)):
-            for step, truth in block:
-                belief = step.belief
-                record.add(step, truth)
-                images = belief.mean * valid, belief.std * valid
-                run.append(step.action, step.measurement, *images, step.seconds)
-                if len(opening) < (SLOW_BASELINE_FRAMES if keeps_samples else BASELINE_FRAMES):
-                    opening.append(truth)
-                shown = (
-                    belief.sample(1, agent.seed)[0] if show == "sample" else getattr(belief, show)
-                )
-                yield panels.draw(belief, shown, truth)
 
-    with closing(
-        RunWriter(folder / RUN, agent.shape, describe(recording.geometry), settings)
-    ) as run:
-        write_video(folder / VIDEO, pictures(run), recording.playback_rate)
-    for name in common.tracked([name for name in BASELINES if name not in records], "Baselines"):
-        records[name] = Record(valid)
-        for pair in replay(LineAgent(**options | {"policy": name, "model": agent.model}), opening):
-            records[name].add(*pair)
-    write_report(folder / REPORT, folder / VIDEO, recording, records, settings)
-    return records
+def open_view(agent: "LineAgent", geometry: "Geometry", valid: "np.ndarray", port: int) -> "View":
+    from sonoloop.link.view import View
+    from sonoloop.report.panels import LinePanels
+
+    panels = LinePanels(geometry, valid)
+    view = View(agent, lambda belief: panels.draw(belief, belief.mean), port)
+    print(f"Open {view.url}", file=sys.stderr, flush=True)
+    return view
+
+
+def _play(agent: "LineAgent", recording: "Survey", port: int) -> None:
+    from sonoloop.lines.replay import at_rate, replay, resample
+
+    valid = resample(recording, agent.shape).valid
+    with (
+        closing(open_view(agent, recording.geometry, valid, port)) as view,
+        suppress(KeyboardInterrupt),
+    ):
+        while True:
+            frames = at_rate(resample(recording, agent.shape).frames, recording.playback_rate)
+            for step, _ in replay(agent, frames):
+                view.show(step.belief, step.seconds)

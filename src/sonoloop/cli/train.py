@@ -21,7 +21,8 @@ app = Typer(help="Fit a model to your own data.", no_args_is_help=True, rich_mar
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Recordings, or folders of them.")]
 Folder = Annotated[Path, Option(metavar="DIR", help="Where the weights and the checkpoint go.")]
 Validate = Annotated[
-    list[Path] | None, Option(help="Held-out data; by default a tenth of DATA is set aside.")
+    list[Path] | None,
+    Option(help="Held-out data; by default a tenth of the patients is set aside."),
 ]
 Stills = Annotated[list[Path] | None, Option(help="A folder of single pictures, set in motion.")]
 Minutes = Annotated[float, Option(min=0.001, help="Time limit, counted across resumptions.")]
@@ -93,20 +94,6 @@ def _reporter() -> Callable[["Progress"], None]:
     return watch
 
 
-def split(data: list[Path], validate: list[Path] | None) -> tuple[list[Path], list[Path]]:
-    """Files to train on, and files to validate on."""
-    from sonoloop.files.collection import list_files
-
-    files = list_files(data)
-    if not validate and len(files) < 2:
-        raise InputError("training needs two recordings, or --validate, so that one is held out")
-    held_out = list_files(validate) if validate else files[-max(1, len(files) // 10) :]
-    excluded = {path.resolve() for path in held_out}
-    if not (kept := [path for path in files if path.resolve() not in excluded]):
-        raise InputError("nothing is left to train on: all of DATA is in --validate")
-    return kept, held_out
-
-
 def _line_command(kind: str, summary: str, default_minutes: float) -> None:
     @app.command(kind, help=summary)
     def command(
@@ -127,7 +114,7 @@ def _line_command(kind: str, summary: str, default_minutes: float) -> None:
         overwrite: Overwrite = False,
         as_json: Json = False,
     ) -> None:
-        from sonoloop.files.collection import list_stills, load_recording
+        from sonoloop.files.collection import list_stills, load_recording, split
 
         files, held_out = split(data, validate)
         pictures = list_stills(stills or [])
@@ -166,6 +153,8 @@ def _haze(
     as_json: Json = False,
 ) -> None:
     """The B-mode dehazer, from clean loops and hazy ones with a NAME-regions.npz each."""
+    from sonoloop.files.collection import split
+
     files, held_out = split(data, validate)
 
     def build() -> "Job[Any]":
@@ -202,7 +191,7 @@ def _haze_rf(
     as_json: Json = False,
 ) -> None:
     """The tissue and haze priors for RF."""
-    from sonoloop.files.collection import list_files
+    from sonoloop.files.collection import list_files, split
 
     files, held_out = split(data, validate)
     hazes = list_files(haze or [])
@@ -255,3 +244,35 @@ def _fovea(
         finish(as_json, {"model": str(path)}, f"Wrote {path}")
     else:
         session.run(lambda: network_job(model, train, held_out), [data] if data.exists() else [])
+
+
+@app.command("ventricle")
+def _ventricle(
+    data: Annotated[
+        list[Path], Argument(metavar="DATA...", help="Stills, each with a mask NAME_gt.png.")
+    ],
+    out: Folder = MODELS_FOLDER,
+    validate: Validate = None,
+    start: Start = None,
+    minutes: Minutes = 4,
+    steps: Steps = None,
+    batches: Batches = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """The left ventricle's segmenter. In a mask, the ventricle has the value 1."""
+    from sonoloop.files.collection import list_stills, split
+
+    files, held_out = split(data, validate, list_stills)
+
+    def build() -> "Job[Any]":
+        from sonoloop.lines.outlines import load_outlined, segmenter_job
+        from sonoloop.lines.ventricle import Segmenter
+
+        seen, unseen = (load_outlined(tracked(paths, "Reading")) for paths in (files, held_out))
+        return segmenter_job(Segmenter.for_training(start), seen, unseen)
+
+    session = Session("ventricle", out, minutes, steps, batches, seed, device, overwrite, as_json)
+    session.run(build, files)

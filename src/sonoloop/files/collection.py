@@ -1,6 +1,8 @@
 """Sets of recordings to learn from."""
 
-from collections.abc import Iterable, Sequence
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 from sonoloop.acoustics.geometry import Geometry, Sector
 from sonoloop.errors import InputError
 from sonoloop.files import stills
+from sonoloop.files.blame import blaming
 from sonoloop.files.survey import survey
 
 LOOP_SUFFIXES = (
@@ -60,6 +63,41 @@ def list_files(sources: Iterable[Path], suffixes: Sequence[str] = LOOP_SUFFIXES)
 
 def list_stills(sources: Iterable[Path]) -> list[Path]:
     return list_files(sources, stills.SUFFIXES)
+
+
+def _patient(path: Path, sources: Sequence[Path]) -> str:
+    """Whose a file is: by its DICOM tag, its subfolder, a name like patient12_..., or its own."""
+    from pydicom import dcmread
+    from pydicom.misc import is_dicom
+
+    with blaming(path, "a recording"), warnings.catch_warnings(action="ignore"):
+        if is_dicom(path) and (tag := dcmread(path, specific_tags=["PatientID"]).get("PatientID")):
+            return str(tag)
+    if numbered := re.match(r"(patient|subject|case)[-_ ]?\d+", path.name.lower()):
+        return numbered[0]
+    source = next(source for source in sources if path.is_relative_to(source))
+    return str(source.joinpath(*path.relative_to(source).parts[:1]))
+
+
+def split(
+    data: Sequence[Path],
+    validate: Sequence[Path] | None,
+    lister: Callable[[Iterable[Path]], list[Path]] = list_files,
+) -> tuple[list[Path], list[Path]]:
+    """Files to train on, and files to validate on: `validate`, or a tenth of the patients."""
+    files = lister(data)
+    if validate:
+        held_out = lister(validate)
+    else:
+        owners = {path: _patient(path, data) for path in files}
+        if len(patients := list(dict.fromkeys(owners.values()))) < 2:
+            raise InputError("training needs two patients, or --validate, so that one is held out")
+        aside = set(patients[-max(1, len(patients) // 10) :])
+        held_out = [path for path in files if owners[path] in aside]
+    excluded = {path.resolve() for path in held_out}
+    if not (kept := [path for path in files if path.resolve() not in excluded]):
+        raise InputError("nothing is left to train on: all of DATA is in --validate")
+    return kept, held_out
 
 
 def load_recording(path: Path, geometry: str | None = None, thin: bool = True) -> Recording:

@@ -3,15 +3,36 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pydicom
+from pydicom import uid
 from pydicom.pixels import apply_color_lut, iter_pixels
 
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import Cine, check_size, grey, is_colourful, to_bytes
 
 ULTRASOUND = {"US", "IVUS", "OT", ""}  # OT and none: screen captures
+REQUIRED_BUT_EMPTY = (
+    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "PatientOrientation",
+    "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName",
+    "SeriesNumber", "InstanceNumber", "Manufacturer",
+)  # fmt: skip
+    "PatientName",
+    "PatientID",
+    "PatientBirthDate",
+    "PatientSex",
+    "PatientOrientation",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+    "SeriesNumber",
+    "InstanceNumber",
+    "Manufacturer",
+]
 TWO_DIMENSIONAL, TISSUE = 1, 1  # an ultrasound region's spatial format and data type
 
 
@@ -73,3 +94,28 @@ def _calibration(tags: pydicom.Dataset) -> tuple[tuple[int, int, int, int] | Non
             return (top, bottom, left, right), wide / tall if wide and tall else None
     tall, wide = tags.get("PixelSpacing") or tags.get("PixelAspectRatio") or (1, 1)
     return None, float(wide / tall) if wide != tall and tall else None
+
+
+def write_dicom(path: Path, cine: Cine, length: int, description: str) -> None:
+    """Multi-frame ultrasound, marked as derived, with new identifiers and no patient."""
+    with TemporaryFile(dir=path.parent) as pixels:
+        for frame in cine.frames():
+            pixels.write(frame.tobytes())
+        if pixels.tell() >= 2**32 - 2:
+            raise InputError("the result is too large for one DICOM file, whose limit is 4 GiB")
+        pixels.write(b"\0" * (pixels.tell() % 2))
+        pixels.seek(0)
+        file = pydicom.Dataset()
+        file.set_pixel_data(frame, "MONOCHROME2", 8)
+        file.update(dict.fromkeys(REQUIRED_BUT_EMPTY))
+        file.PixelData, file.NumberOfFrames = pixels, length
+        file.SOPClassUID, file.Modality = uid.UltrasoundMultiFrameImageStorage, "US"
+        file.StudyInstanceUID, file.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
+        file.ImageType, file.DerivationDescription = ["DERIVED", "SECONDARY"], description
+        file.SeriesDescription = "sonoloop: inferred, not for diagnosis"
+        file.BurnedInAnnotation = "NO"
+        file.FrameTime = f"{1000 / (cine.rate or 30):.6g}"
+        file.FrameIncrementPointer = pydicom.tag.Tag("FrameTime")
+        if cine.aspect not in (None, 1):
+            file.PixelAspectRatio = [1000, round(1000 * (cine.aspect or 1))]
+        file.save_as(path, enforce_file_format=True)

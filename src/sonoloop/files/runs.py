@@ -38,7 +38,7 @@ class RunWriter:
     def __init__(
         self, path: Path, shape: tuple[int, int], geometry: str, settings: Mapping[str, Any]
     ) -> None:
-        self._file = h5py.File(path, "x")
+        self._file = h5py.File(path, "x", locking=False)  # so that it can be read as it grows
         self._pending: list[tuple[np.ndarray, ...]] = []
         self._file.attrs.update(
             format=FORMAT,
@@ -74,6 +74,8 @@ class RunWriter:
 
     def flush(self) -> None:
         """Writes what is held back, and leaves the file on disk whole."""
+        if not self._pending:
+            return
         names = ("actions", "measurements", "mean", "std", "seconds")
         for name, values in zip(names, zip(*self._pending, strict=True), strict=False):
             data = self._file[name]

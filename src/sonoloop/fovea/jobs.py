@@ -16,6 +16,7 @@ from sonoloop.fovea.model import FovealModel, Knowledge
 from sonoloop.fovea.networks import HierarchicalCNN, Learned
 from sonoloop.fovea.pictures import usual_extent
 from sonoloop.information.objectives import entropy
+from sonoloop.training.augment import warp
 from sonoloop.training.fit import Job
 
 HELD_OUT = 1 / 12  # the first images of a training set: 5,000 of MNIST's
@@ -39,13 +40,9 @@ def _distort(images: Tensor) -> Tensor:
     """Small affine and elastic changes, rounded to whole grey levels as real images are."""
     count = int(DISTORTED * len(images))
     part = images[:count, None].float()
-    change = torch.randn(count, 2, 3) * torch.tensor([[0.06, 0.09, 0.025], [0.06, 0.04, 0.025]])
-    grid = F.affine_grid(torch.eye(2, 3) + change, list(part.shape), align_corners=False)
-    down, across = (
-        F.interpolate(torch.eye(4)[None], n, mode="linear")[0] for n in images.shape[1:]
+    moved = warp(part, [[0.06, 0.09, 0.025], [0.06, 0.04, 0.025]], 0.04, "bicubic")[:, 0].clamp(
+        0, 255
     )
-    grid += (down.T @ (0.045 * torch.randn(count, 2, 4, 4)) @ across).permute(0, 2, 3, 1)
-    moved = F.grid_sample(part, grid, "bicubic", align_corners=False)[:, 0].clamp(0, 255)
     return torch.cat([(moved * (moved > 6)).round(), images[count:]])
 
 

@@ -15,6 +15,7 @@ from sonoloop.files.blame import blaming
 from sonoloop.files.collection import load_recording
 from sonoloop.haze.bmode import Window
 from sonoloop.haze.estimator import SIDE, HazeEstimator, blur
+from sonoloop.training.augment import smooth_field, uniform, warp
 from sonoloop.training.fit import Job
 
 MARKED, CLEAN = 6, 4  # frames of each kind in a batch
@@ -51,18 +52,14 @@ def load_lessons(paths: Sequence[Path], geometry: str | None = None) -> Lessons:
     return Lessons(torch.cat(marked), torch.cat(clean or [marked[0][:0]]))
 
 
-def _uniform(count: int, low: float, high: float) -> Tensor:
-    return torch.empty(count, 1, 1).uniform_(low, high)
-
-
 def _field(count: int, cells: int) -> Tensor:
-    return F.interpolate(torch.randn(count, 1, cells, cells), (SIDE, SIDE), mode="bicubic")[:, 0]
+    return smooth_field(count, cells, (SIDE, SIDE))
 
 
 def add_haze(images: Tensor, level: Tensor) -> Tensor:
     """Adds, in power, a speckled cloud of grey `level` (n, 1, 1) that fades with depth."""
     n, (down, across) = len(images), PLACE
-    cloud = torch.exp(-(((down - _uniform(n, -0.8, -0.2)) / _uniform(n, 0.4, 0.9)) ** 2))
+    cloud = torch.exp(-(((down - uniform(n, -0.8, -0.2)) / uniform(n, 0.4, 0.9)) ** 2))
     fan = (0.75 * (down + 1.02) - across.abs()).mul(40).clamp(0, 1)
     haze = level * cloud * (1 + 0.25 * _field(n, 5)) + 0.12 * blur(torch.randn(n, SIDE, SIDE), 0.7)
     power = 10 ** (DECADES * images) + 10 ** (DECADES * haze.clamp(0, 1) * fan) - 1
@@ -72,20 +69,15 @@ def add_haze(images: Tensor, level: Tensor) -> Tensor:
 def _varied(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Another view and gain, and sometimes a mass in the blood."""
     n = len(batch)
-    affine = torch.eye(2, 3) + torch.randn(n, 2, 3) * torch.tensor(
-        [[0.12, 0.07, 0.07], [0.07, 0.12, 0.07]]
-    )
-    affine[:, 0, 0] *= torch.where(torch.rand(n) < 0.1, -1, 1)
-    grid = F.affine_grid(affine, list(batch.shape), align_corners=False)
-    grid += 0.035 * torch.stack([_field(n, 5), _field(n, 5)], -1)
-    images, blood, tissue = F.grid_sample(batch, grid, align_corners=False).unbind(1)
-    images = _uniform(n, 0.7, 1.35) * images.clamp(min=0) ** _uniform(n, 0.7, 1.3)
+    batch = torch.where(uniform(n, 0, 1)[..., None] < 0.1, batch.flip(3), batch)
+    images, blood, tissue = warp(batch, [[0.12, 0.07, 0.07], [0.07, 0.12, 0.07]], 0.035).unbind(1)
+    images = uniform(n, 0.7, 1.35) * images.clamp(min=0) ** uniform(n, 0.7, 1.3)
     images = images * (1 + 0.12 * _field(n, 4))
     site = torch.multinomial((blur(blood * (images > 0), 3) ** 4).flatten(1) + 1e-9, 1)[:, 0]
     distance = (PLACE - PLACE.flatten(1)[:, site].T[..., None, None]).norm(dim=1)
-    radius = _uniform(n, 0.02, 0.15)
-    mass = ((radius - distance) * SIDE / 2).clamp(0, 1) * (_uniform(n, 0, 1) < 0.4)
-    images = images + mass * _uniform(n, 0.1, 0.35) * (1 + _uniform(n, 0, 0.3) * _field(n, 48))
+    radius = uniform(n, 0.02, 0.15)
+    mass = ((radius - distance) * SIDE / 2).clamp(0, 1) * (uniform(n, 0, 1) < 0.4)
+    images = images + mass * uniform(n, 0.1, 0.35) * (1 + uniform(n, 0, 0.3) * _field(n, 48))
     # A small mass stands above the floor anyway; a large one is floor, and must count as tissue.
     large = mass * (radius > 0.075)
     return images.clamp(0, 1), blood * (1 - large), torch.maximum(tissue, large)
@@ -110,7 +102,7 @@ def bmode_job(estimator: HazeEstimator, train: Lessons, held_out: Lessons) -> Jo
             marked = train.marked[rng.integers(len(train.marked), size=MARKED)]
             clean = train.clean[rng.permutation(len(train.clean))[:CLEAN]]
             batch = torch.cat([marked, clean])
-            level = _uniform(len(batch), -0.1, 0.55)
+            level = uniform(len(batch), -0.1, 0.55)
             level[:MARKED] -= 0.25
             batch[:, 0] = add_haze(batch[:, 0], level)
             yield _loss(estimator, *_varied(batch)).mean()

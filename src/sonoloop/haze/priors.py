@@ -52,19 +52,19 @@ def haze_frames(paths: Sequence[Path], axes: str | None) -> list[np.ndarray]:
     return frames or [simulate.haze(FRAME, 0, rng) for _ in range(HAZE_FRAMES)]
 
 
-def _patches(
+def patches(
     frames: Sequence[np.ndarray],
     decibels: tuple[float, float],
     count: int,
     rng: np.random.Generator,
 ) -> Tensor:
-    patches = []
+    cut = []
     for index in rng.integers(len(frames), size=count):
         top, left = rng.integers(np.subtract(frames[index].shape, PATCH) + 1)
         gain = rng.choice([-1, 1]) * 10 ** (rng.uniform(*decibels) / 20)
         patch = frames[index][top : top + PATCH[0], left : left + PATCH[1]]
-        patches.append(gain * patch[:, :: rng.choice([-1, 1])])
-    return compand(torch.tensor(np.stack(patches)[:, None], dtype=torch.float32))
+        cut.append(gain * patch[:, :: rng.choice([-1, 1])])
+    return compand(torch.tensor(np.stack(cut)[:, None], dtype=torch.float32))
 
 
 def rf_job(
@@ -74,11 +74,11 @@ def rf_job(
     unseen: Sequence[np.ndarray],
 ) -> Job[RFPriors]:
     """`unseen` is tissue to validate on."""
-    held_out = _patches(unseen, (0, 0), 64, np.random.default_rng(0))
+    held_out = patches(unseen, (0, 0), 64, np.random.default_rng(0))
 
     def losses(priors: RFPriors, rng: np.random.Generator) -> Iterator[Tensor]:
         while True:
-            clean = prior_loss(priors.tissue, _patches(tissue, (-3, 2), BATCH, rng))
-            yield clean + prior_loss(priors.haze, _patches(haze, LEVELS, BATCH // 2, rng))
+            clean = prior_loss(priors.tissue, patches(tissue, (-3, 2), BATCH, rng))
+            yield clean + prior_loss(priors.haze, patches(haze, LEVELS, BATCH // 2, rng))
 
     return Job(priors, losses, lambda trained: steady(trained.tissue, held_out), 4e-3)

@@ -7,11 +7,24 @@ from numpy.typing import ArrayLike
 
 from sonoloop.errors import InputError, TurnError, lookup
 from sonoloop.lines.belief import LineBelief
+from sonoloop.lines.budgets import Ledger, spending
+from sonoloop.lines.coverage import cover
 from sonoloop.lines.models import LineModel, load_model
-from sonoloop.lines.policies import POLICIES, Policy
+from sonoloop.lines.policies import ADAPTIVE, POLICIES, Policy
+from sonoloop.lines.surprise import humble, watch
+from sonoloop.lines.tasks import Task, assess
 
 MAX_DEPTH, MAX_LINES = 8192, 2048
 ROUNDING = 1e-5  # by which resampling may carry a value past 0 or 1
+
+
+def _ventricle(device: str) -> Task:
+    from sonoloop.lines.ventricle import Segmenter, VentricleArea
+
+    return VentricleArea(Segmenter.load(device=device))
+
+
+TASKS = {"ventricle": _ventricle}
 
 
 def check_shape(shape: tuple[int, int]) -> tuple[int, int]:
@@ -26,51 +39,58 @@ def check_shape(shape: tuple[int, int]) -> tuple[int, int]:
 class LineAgent:
     """Reconstructs frames of `shape` (depth, line) from `budget` lines each, which it chooses.
 
-    `model` is a name, the path of trained weights, or a `LineModel`. `policy` is a name or a
-    `Policy`. The same `seed` gives the same run.
+    In place of `budget`, `mean_budget` holds an average, and `target_error` a mean absolute error,
+    with a number of lines that varies. `task` is "ventricle" or a `Task`, for which the default
+    policy then scans. `model` is a name, the path of trained weights, or a `LineModel`. `policy`
+    is a name or a `Policy`. The same `seed` gives the same run.
     """
 
     def __init__(
         self,
         shape: tuple[int, int] = (112, 112),
-        budget: int = 7,
+        budget: int | None = None,
         *,
+        mean_budget: float | None = None,
+        target_error: float | None = None,
+        task: str | Task | None = None,
         model: str | Path | LineModel = "neural",
         policy: str | Policy = "information",
         seed: int | None = 0,
         device: str = "cpu",
     ) -> None:
         self.shape = check_shape(shape)
-        self.budget = budget
+        self.spending = spending(self.shape[1], budget, mean_budget, target_error)
         self.policy = lookup("policy", policy, POLICIES) if isinstance(policy, str) else policy
         self.model = load_model(model, str(device)) if isinstance(model, str | Path) else model
+        self.task = lookup("task", task, TASKS)(str(device)) if isinstance(task, str) else task
         self.seed = seed
         self.reset()
 
     @property
     def budget(self) -> int:
-        """Lines a frame. It may be changed between frames."""
-        return self._budget
+        """Lines in the coming frame. Setting it fixes the number from the next `act` on."""
+        wish = round(self.spending.lines(self._ledger, self.forecast))
+        return min(max(wish, 1), self.shape[1])
 
     @budget.setter
     def budget(self, lines: int) -> None:
-        if not isinstance(lines, int | np.integer) or not 1 <= lines <= self.shape[1]:
-            raise InputError(
-                f"budget must be a whole number from 1 to {self.shape[1]}, not {lines}"
-            )
-        self._budget = int(lines)
+        self.spending = spending(self.shape[1], lines, None, None)
 
     def reset(self) -> None:
-        """Starts a new exam: the agent is as it was when it was made."""
+        """Starts a new exam."""
         self._rng, model_rng = np.random.default_rng(self.seed).spawn(2)
         self._state, self.forecast = self.model.start(self.shape, model_rng)
+        self._expected, self._surprise, self._ledger = self.forecast, 1.0, Ledger()
+        self._age = np.zeros(self.shape[1], int)
         self._asked: np.ndarray | None = None
 
     def act(self) -> np.ndarray:
         """The distinct lines to fire next, ascending. Until `perceive`, the answer is the same."""
         if self._asked is None:
             chosen = self.policy(self.forecast, self.budget, self._rng)
-            self._asked = np.sort(self._check_lines(chosen, "the policy's lines"))
+            chosen = self._check_lines(chosen, "the policy's lines")
+            adaptive = any(self.policy is policy for policy in ADAPTIVE)
+            self._asked = np.sort(cover(chosen, self._age) if adaptive else chosen)
         return self._asked.copy()
 
     def perceive(self, columns: ArrayLike, lines: ArrayLike | None = None) -> LineBelief:
@@ -83,7 +103,15 @@ class LineAgent:
             raise TurnError("perceive() is out of turn: call act() first, once for each frame")
         fired = self._asked if lines is None else self._check_lines(lines, "lines")
         values = self._check_columns(columns, len(fired))
-        self._state, belief = self.model.update(self._state, fired, values)
+        state, modelled = self.model.update(self._state, fired, values)
+        surprise = watch(self._surprise, self._expected, fired, values)
+        belief = humble(modelled, surprise)
+        if self.task is not None:
+            belief = assess(self.task, belief, self.forecast.focus)
+        self._state, self._expected, self._surprise = state, modelled.forecast, surprise
+        self._ledger = self.spending.settle(self._ledger, belief)
+        self._age += len(fired)
+        self._age[fired] = 0
         self.forecast, self._asked = belief.forecast, None
         return belief
 

@@ -22,6 +22,7 @@ class Forecast:
     variance: np.ndarray  # (depth, line)
     covariance: np.ndarray  # (line, line): how errors go together; larger for staler lines
     sample: Draw = field(repr=False)
+    focus: np.ndarray | None = None  # (depth, line): how much each pixel matters to the task
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class LineBelief:
     forecast: Forecast
     draw: Draw = field(repr=False)
     likeliest: np.ndarray | None = None  # of a model that keeps samples: the one it would show
+    surprise: float = 1.0  # recent squared errors over their predicted variance
+    value: float | None = None  # of the agent's task, at the mean
+    value_std: float | None = None
 
     @cached_property
     def _rng(self) -> np.random.Generator:

@@ -38,7 +38,8 @@ def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np
     since what they teach lasts.
     """
     staleness = forecast.covariance.diagonal() / (forecast.covariance.diagonal().max() + 1e-20)
-    weight = forecast.variance.sum(0) ** TEMPERING * staleness**PATIENCE
+    variance = forecast.variance if forecast.focus is None else forecast.variance * forecast.focus
+    weight = variance.sum(0) ** TEMPERING * staleness**PATIENCE
     return reduce_variance(forecast.covariance * _nearness(len(weight)), weight, budget)
 
 
@@ -107,3 +108,6 @@ POLICIES: dict[str, Policy] = {
     "mixture": MaxEntropy(pixelwise_mixture_entropy),
     "reweighting": reweighting,
 }
+
+#: The policies that follow the belief, and so could neglect a region but for `coverage.cover`.
+ADAPTIVE = [policy for policy in POLICIES.values() if policy not in (random, equispaced, golden)]

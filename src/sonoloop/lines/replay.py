@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from time import monotonic, sleep
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,14 @@ def replay(
     scanner = Replay(frames)
     for step in run(agent, scanner):
         yield step, scanner.truth
+
+
+def at_rate(frames: Iterable[np.ndarray], rate: float) -> Iterator[np.ndarray]:
+    """Holds `frames` back to at most `rate` a second."""
+    for frame in frames:
+        due = monotonic() + 1 / rate
+        yield frame
+        sleep(max(0, due - monotonic()))
 
 
 def errors(image: np.ndarray, truth: np.ndarray) -> dict[str, float]:

@@ -12,15 +12,10 @@ from sonoloop.fovea.agent import ClassBelief
 from sonoloop.fovea.decode import Score
 from sonoloop.fovea.gaussian import GatedGaussian
 from sonoloop.fovea.sensor import Pyramid
-from sonoloop.report.page import Section, embed_plot, new_figure, write_page
+from sonoloop.report.page import Section, embed_plot, new_figure, plain, write_page
 
 THUMBNAILS = 8
 Curves = Mapping[str, Sequence[Score]]
-
-
-def _plain(name: str) -> str:
-    """A user's class name, which Matplotlib must not read as a formula."""
-    return name.replace("$", r"\$")
 
 
 def _scan_path(
@@ -48,7 +43,7 @@ def write_picture(
     original.set_title("input")
     for axes, index in zip(steps, shown, strict=True):
         _scan_path(axes, beliefs[index].seen, fixations[: index + 1], model.pyramid)
-        axes.set_title(f"{index + 1}: {_plain(beliefs[index].label)}")
+        axes.set_title(f"{index + 1}: {plain(beliefs[index].label)}")
     belief = new_figure(7, 3.5)
     axes = belief.subplots()
     chances = np.array([np.full_like(last.mean, 1 / len(last.mean)), *(b.mean for b in beliefs)])
@@ -56,7 +51,7 @@ def write_picture(
     lines = axes.semilogy(chances[:, best].clip(1e-12), ".-")
     axes.set(xlabel="fixations", ylabel="probability")
     axes.locator_params("x", integer=True)
-    belief.legend(lines, [_plain(model.classes[i]) for i in best], loc="outside right upper")
+    belief.legend(lines, [plain(model.classes[i]) for i in best], loc="outside right upper")
     headline = {
         "answer": last.label,
         "probability": f"{last.mean.max():.1%}",
@@ -95,7 +90,7 @@ def routes_plot(model: GatedGaussian) -> Figure:
     for (above, below), index in zip(figure.subplots(2, len(shown)).T, shown, strict=True):
         above.imshow(maps[index].exp().numpy(), cmap="YlOrBr")
         above.set_axis_off()
-        above.set_title(_plain([*model.classes, "generic"][index]))
+        above.set_title(plain([*model.classes, "generic"][index]))
         route = [divmod(u, pyramid.side) for u in model.routes[index, :5].tolist()]
         _scan_path(below, pictures[index].numpy(), route, pyramid)
     return figure

@@ -27,6 +27,11 @@ def new_figure(width: float = 10, height: float = 3) -> Figure:
     return Figure((width, height), dpi=100, layout="constrained")
 
 
+def plain(name: str) -> str:
+    """A user's text, which Matplotlib must not read as a formula."""
+    return name.replace("$", r"\$")
+
+
 def embed(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{b64encode(content).decode()}"
 

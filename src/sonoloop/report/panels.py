@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image, ImageDraw
+from scipy.ndimage import binary_erosion
 
 from sonoloop.acoustics.conversion import to_picture
 from sonoloop.acoustics.geometry import Geometry, Sector
@@ -14,7 +15,7 @@ HEADER = 24  # pixels
 PANEL = 300, 400  # the most rows and columns
 BRIGHTEST_STD = 0.15
 HEAT = colormaps["magma"](np.arange(256), bytes=True)[:, :3]
-FIRED = (60, 220, 255)
+FIRED, OUTLINE = (60, 220, 255), (255, 220, 40)
 TICK = 0.02  # share of the depth that marks a fired line
 
 
@@ -59,17 +60,27 @@ class LinePanels:
             labels[0], labels[3] = "Fired lines (dehazed)", "Original (dehazed)"
         self._canvas = labelled_canvas(labels, len(rows), count)
 
-    def draw(self, belief: LineBelief, shown: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def draw(
+        self,
+        belief: LineBelief,
+        shown: np.ndarray,
+        truth: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Without `truth` there are three panels. `mask` is outlined on the reconstruction."""
         measured = belief.measured
         fired = np.where(measured, 0.15 + 0.85 * belief.mean, 0)  # visible where it is black too
-        layers = [fired, shown, belief.std / BRIGHTEST_STD, truth, measured & self._tips]
+        layers = [fired, shown, belief.std / BRIGHTEST_STD, shown if truth is None else truth]
+        layers += [measured & self._tips, *([] if mask is None else [mask])]
         stack = np.stack(layers, -1, dtype=np.float32).clip(0, 1) * 255 + 0.5
-        *panels, ticks = self._convert(stack).astype(np.uint8).transpose(2, 0, 1)
-        canvas, (rows, columns) = self._canvas.copy(), ticks.shape
+        panels = self._convert(stack).astype(np.uint8).transpose(2, 0, 1)
+        canvas, (rows, columns) = self._canvas.copy(), panels.shape[1:]
         views = [canvas[HEADER:][:rows, i * columns : (i + 1) * columns] for i in range(4)]
         for index in (0, 1, 3):
             for channel in range(3):
                 views[index][..., channel] = panels[index]
         views[2][:] = HEAT.take(panels[2], 0)
-        views[1][ticks > 64] = FIRED
-        return canvas
+        views[1][panels[4] > 64] = FIRED
+        if mask is not None:
+            views[1][(inner := panels[5] > 127) & ~binary_erosion(inner, iterations=2)] = OUTLINE
+        return canvas[:, : 3 * columns] if truth is None else canvas

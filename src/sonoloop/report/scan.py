@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -59,6 +60,28 @@ def _latency_plot(record: Record) -> Figure:
     return figure
 
 
+def _ventricle_section(curve: Mapping[str, Any]) -> Section:
+    figure = new_figure()
+    axes = figure.subplots()
+    area, low, high = (100 * np.array(curve[name]) for name in ("area", "area_low", "area_high"))
+    axes.fill_between(np.arange(len(area)), low, high, alpha=0.3)
+    axes.plot(area)
+    axes.set(xlabel="frame", ylabel="area (% of the imaged region)")
+    rows = [
+        (b["diastole"], b["systole"], f"{b['fractional_area_change']:.0%}") for b in curve["beats"]
+    ]
+    return Section(
+        "Left ventricle",
+        "The video outlines it in yellow. The band is a 90% interval for what the same segmenter "
+        "would find with every line fired; it leaves out the segmenter's own error."
+        + ("" if rows else " No whole beat was found."),
+        embed_plot(figure),
+        table=[("diastole (frame)", "systole (frame)", "fractional area change"), *rows]
+        if rows
+        else (),
+    )
+
+
 def write_report(
     path: Path,
     video: Path,
@@ -112,6 +135,8 @@ def write_report(
         ),
         Section("Settings", "As in run.h5.", table=[("setting", "value"), *settings.items()]),
     ]
+    if curve := main.ventricle():
+        sections.insert(1, _ventricle_section(curve))
     headline = {
         "frames": str(figures["frames"]),
         "lines a frame": f"{figures['lines_per_frame']:.3g} of {main.valid.shape[1]}",

@@ -1,0 +1,118 @@
+"""How many lines to fire in each frame. Every rule is causal, and its state is one small tuple."""
+
+from dataclasses import dataclass
+from math import exp, log
+from typing import NamedTuple
+
+import numpy as np
+
+from sonoloop.errors import InputError
+from sonoloop.lines.belief import Forecast, LineBelief
+
+EAGERNESS = 0.5  # how strongly a mean budget follows the forecast's variance
+USUAL_MEMORY = 0.85  # of the variance that counts as usual
+REPAYMENT = 12.0  # frames over which overspending is paid back
+OPENING = 2.0  # times the mean budget, in the first frame
+ERROR_A_STD = 0.75  # the mean absolute error over the mean standard deviation; 0.8 if Gaussian
+ELASTICITY = 2.0  # halving the error takes about 2^2 times the lines
+CORRECTION = 0.5  # share of the last frame's miss that is made good at once
+
+
+class Ledger(NamedTuple):
+    owed: float = 0.0  # lines fired beyond the mean budget
+    usual: float | None = None  # the running mean of the forecast's log variance
+    log_lines: float | None = None  # what a target error is found to need
+
+
+def _log_variance(forecast: Forecast) -> float:
+    return log(float(forecast.variance.mean()) + 1e-9)
+
+
+def _urgency(ledger: Ledger, forecast: Forecast) -> float:
+    """The logarithm of how much more uncertain than usual the next frame is."""
+    return 0.0 if ledger.usual is None else _log_variance(forecast) - ledger.usual
+
+
+def _remember(ledger: Ledger, belief: LineBelief) -> Ledger:
+    now = _log_variance(belief.forecast)
+    if ledger.usual is None:
+        return ledger._replace(usual=now)
+    return ledger._replace(usual=USUAL_MEMORY * ledger.usual + (1 - USUAL_MEMORY) * now)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    budget: int
+
+    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+        return self.budget
+
+    def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
+        return ledger
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Holds a long-run average, and spends more when the forecast is less sure than usual."""
+
+    mean_budget: float
+
+    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+        if ledger.usual is None:
+            return OPENING * self.mean_budget
+        wish = self.mean_budget * exp(EAGERNESS * np.clip(_urgency(ledger, forecast), -2, 2))
+        return wish - ledger.owed / REPAYMENT
+
+    def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
+        # Lines that the scanner dropped are not saved up without end.
+        owed = max(
+            ledger.owed + len(belief.lines) - self.mean_budget, -REPAYMENT * self.mean_budget
+        )
+        return _remember(ledger._replace(owed=owed), belief)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Holds the mean absolute error that the belief expects of itself at the target."""
+
+    target_error: float
+
+    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+        if ledger.log_lines is None:
+            return forecast.mean.shape[1] * min(1.0, 0.2 * 0.02 / self.target_error)
+        return exp(ledger.log_lines + 0.5 * np.clip(_urgency(ledger, forecast), -2, 2))
+
+    def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
+        width = belief.mean.shape[1]
+        miss = log(ERROR_A_STD * float(belief.std.mean()) / self.target_error + 0.2) - log(1.2)
+        before = (
+            log(max(len(belief.lines), 1) / 2) if ledger.log_lines is None else ledger.log_lines
+        )
+        # With most lines fired, each further one removes much of the error that is left.
+        step = CORRECTION * ELASTICITY * miss * max(1 - len(belief.lines) / width, 0.03)
+        return _remember(
+            ledger._replace(log_lines=float(np.clip(before + step, 0, log(width)))), belief
+        )
+
+
+Spending = Fixed | Mean | Target
+
+
+def spending(
+    width: int, budget: int | None, mean_budget: float | None, target_error: float | None
+) -> Spending:
+    """The rule that the one given setting names; with none, 7 lines, or all of fewer."""
+    if sum(setting is not None for setting in (budget, mean_budget, target_error)) > 1:
+        raise InputError("give only one of budget, mean_budget and target_error")
+    if target_error is not None:
+        if not 0 < target_error < 1:
+            raise InputError(f"target_error must lie between 0 and 1, not {target_error}")
+        return Target(target_error)
+    if mean_budget is not None:
+        if not 1 <= mean_budget <= width:
+            raise InputError(f"mean_budget must be from 1 to {width}, not {mean_budget}")
+        return Mean(mean_budget)
+    budget = min(7, width) if budget is None else budget
+    if not isinstance(budget, int | np.integer) or not 1 <= budget <= width:
+        raise InputError(f"budget must be a whole number from 1 to {width}, not {budget}")
+    return Fixed(int(budget))

@@ -1,0 +1,1 @@
+"""Scanners and viewers on a socket."""

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from support import beating, cli, screen
+
+import sonoloop
+from sonoloop import InputError, LineAgent, Replay
+from sonoloop.lines.coverage import cover
+from sonoloop.lines.ventricle import beats
+
+
+def beliefs(frames, **options):
+    agent = LineAgent(frames.shape[1:], **options)
+    return [step.belief for step in sonoloop.run(agent, Replay(frames))]
+
+
+def corner(image):
+    return image[20:40, 8:24].mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_even_a_policy_that_never_moves_is_made_to_cover(seed):
+    stubborn, age, fired = np.random.default_rng(seed).choice(112, 7, False), np.zeros(112, int), []
+    for _ in range(60):
+        fired.append(lines := cover(stubborn, age))
+        assert len(set(lines)) == 7
+        age += 7
+        age[lines] = 0
+    for start in range(52):
+        assert np.diff([-1, *np.unique(fired[start : start + 8]), 112]).max() <= 5
+    assert np.isin(fired, stubborn).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"policy": "pixelwise"}, {"policy": "reweighting"}, {"task": corner}]
+)
+@pytest.mark.parametrize("line", [2, 71, 109])
+def test_a_new_mass_shows_within_eight_frames(options, line):
+    frames = beating(20) * (np.arange(112) < 50)
+    mass = np.hypot(*np.ogrid[-60:52, -line : 112 - line]) <= 2.5
+    frames[12:, mass] = 0.9
+    assert max(belief.mean[mass].max() for belief in beliefs(frames, **options)[12:]) > 0.8
+
+
+def test_a_mean_budget_holds_and_spends_on_motion():
+    still = np.repeat(beating(1), 30, 0)
+    counts = [
+        len(b.lines)
+        for b in beliefs(np.concatenate([still, beating(90)[::3]] * 2), mean_budget=6.5)
+    ]
+    assert np.mean(counts) == pytest.approx(6.5, rel=0.03)
+    assert np.mean(counts[31:39]) > np.mean(counts[20:30])
+
+
+@pytest.mark.parametrize("target", [0.01, 0.02])
+def test_a_target_error_is_held(target):
+    frames = beating(80)[::2]
+    error = np.mean(
+        [abs(b.mean - f) for b, f in zip(beliefs(frames, target_error=target), frames, strict=True)]
+    )
+    assert error == pytest.approx(target, rel=0.25)
+
+
+def test_two_kinds_of_budget_are_refused():
+    with pytest.raises(InputError, match="only one"):
+        LineAgent(budget=7, mean_budget=7)
+
+
+def test_a_task_draws_the_lines_and_gets_an_interval():
+    frames = beating(30)
+    plain, aimed = beliefs(frames), beliefs(frames, task=corner)
+    shares = [np.isin([b.lines for b in run], range(6, 26)).mean() for run in (plain, aimed)]
+    assert shares[1] > 2 * shares[0]
+    assert aimed[-1].value == pytest.approx(float(corner(aimed[-1].mean)))
+    misses = [abs(b.value - corner(f)) / b.value_std for b, f in zip(aimed, frames, strict=True)]
+    assert np.median(misses) < 2
+    with pytest.raises(InputError, match="one number"):
+        beliefs(frames, task=torch.sin)
+
+
+def test_surprise_widens_the_belief(rng):
+    calm = beliefs(
+        np.concatenate([np.repeat(beating(1), 20, 0), rng.random((2, 112, 112), np.float32)])
+    )
+    assert calm[19].surprise < 1.6 < calm[21].surprise
+    assert calm[21].std.mean() > 4 * calm[19].std.mean()
+
+
+def test_beats_of_a_cosine():
+    found = beats(3 + np.cos(2 * np.pi * (np.arange(100) - 8) / 40))
+    assert [(beat.diastole, beat.systole) for beat in found] == [(8, 28), (48, 68)]
+    assert found[0].fractional_area_change == pytest.approx(0.5, abs=0.01)
+    assert not beats(np.ones(50))
+
+
+def test_the_command_takes_a_varying_budget(tmp_path):
+    np.save(path := tmp_path / "loop.npy", screen())
+    figures = cli("scan", path, "--mean-budget", 5, "--out", tmp_path, "--json").json
+    run = sonoloop.load_run(tmp_path / "run.h5")
+    assert (run.actions >= 0).sum(1).mean() == figures["lines_per_frame"]
+    assert np.array_equal(np.isnan(run.measurements[:, 0]), run.actions < 0)
+
+
+def test_the_ventricle_of_a_real_loop_beats(data, tmp_path):
+    figures = cli(
+        "scan", data / "echo/val/clean-53.mkv", "--task", "ventricle", "--out", tmp_path, "--json"
+    ).json
+    assert np.all(
+        np.less(figures["area_low"], figures["area"])
+        & np.less(figures["area"], figures["area_high"])
+    )
+    assert all(0.1 < beat["fractional_area_change"] < 0.7 for beat in figures["beats"])
+    assert figures["beats"]
