@@ -88,7 +88,8 @@ def absurd_npy():
         ("a.npy", absurd_npy()),
         (
             "a.mha",
-            b"NDims = 3\nDimSize = 99999 99999 9999\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n",
+            b"NDims = 3\nDimSize = 99999 99999 9999\n"
+            b"ElementType = MET_UCHAR\nElementDataFile = LOCAL\n",
         ),
         ("a.pgm", b"P5 60000 60000 255\n"),
     ],

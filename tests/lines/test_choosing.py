@@ -5,7 +5,7 @@ from support import beating, cli, screen
 
 import sonoloop
 from sonoloop import InputError, LineAgent, Replay
-from sonoloop.lines.coverage import cover
+from sonoloop.lines.coverage import overdue
 from sonoloop.lines.ventricle import beats
 
 
@@ -22,7 +22,7 @@ def corner(image):
 def test_even_a_policy_that_never_moves_is_made_to_cover(seed):
     stubborn, age, fired = np.random.default_rng(seed).choice(112, 7, False), np.zeros(112, int), []
     for _ in range(60):
-        fired.append(lines := cover(stubborn, age))
+        fired.append(lines := [*dict.fromkeys([*overdue(age, 7), *stubborn])][:7])
         assert len(set(lines)) == 7
         age += 7
         age[lines] = 0

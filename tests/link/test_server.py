@@ -278,14 +278,14 @@ def test_focused_transmits_through_the_beamformer_reach_the_agent(rng):
 @pytest.mark.parametrize("channels", [False, True])
 def test_the_doppler_agent_is_served(channels, rng):
     sequence = Sequence(gates=DEPTH_GATES, pulses=300) if channels else Sequence()
-    heart = Heart(Scenario(15, 9), sequence, np.full(99, 150), rng)
+    heart = Heart(Scenario(15, 20), sequence, np.full(99, 150), rng)
     heart.angles[:] = 7
     scanner = (FullChain if channels else NarrowBand)(heart, rng)
     with (
         serving(DopplerSession(DopplerAgent(sequence), channels)) as port,
         closing(Link(port=port)) as link,
     ):
-        for step in range(9):
+        for step in range(20):
             link.perceive(scanner.receive(heart.pose(step, rng), np.radians(link.act())))
         with pytest.raises(InputError, match="ensemble"):
             link.perceive(GREY)

@@ -19,20 +19,6 @@ REQUIRED_BUT_EMPTY = (
     "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName",
     "SeriesNumber", "InstanceNumber", "Manufacturer",
 )  # fmt: skip
-    "PatientName",
-    "PatientID",
-    "PatientBirthDate",
-    "PatientSex",
-    "PatientOrientation",
-    "StudyDate",
-    "StudyTime",
-    "StudyID",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-    "SeriesNumber",
-    "InstanceNumber",
-    "Manufacturer",
-]
 TWO_DIMENSIONAL, TISSUE = 1, 1  # an ultrasound region's spatial format and data type
 
 

@@ -14,13 +14,15 @@ from sonoloop.acoustics.geometry import Geometry, inside
 from sonoloop.acoustics.region import find_region
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import check_size
-from sonoloop.haze.estimator import SIDE, HazeEstimator
+from sonoloop.haze.estimator import SIDE, HazeEstimator, blur
 
 MAX_STRENGTH = 2.0
 SMOOTHING = 1.5  # frames: the deviation of the blur in time that keeps a loop from flickering
 REACH = 4  # frames, of that blur
 MEMORY = 0.6  # of the last estimate, which does the same for a stream
 SHARPNESS = 2.0  # of the log-odds, so that clear tissue is left alone and clear haze goes whole
+BOLDNESS = 1.0  # added to the log-odds
+SPECKLE = 0.06  # grey level: whatever rises further above the floor is a structure
 AT_ONCE = 8
 REGION_FRAMES = 8  # that a region is found from
 
@@ -88,7 +90,9 @@ class Window:
 def _estimate(estimator: HazeEstimator, squares: Tensor) -> np.ndarray:
     """The floor, and the share of it that is haze: (time, 2, SIDE, SIDE)."""
     level, odds = estimator(squares.to(estimator.device))
-    return torch.stack([level, (SHARPNESS * odds).sigmoid()], 1).numpy(force=True)
+    # The floor runs along the bottom of the haze's speckle, whose mean is a little higher.
+    level = level + blur((squares.to(level) - level).clamp(0, SPECKLE), 3.0)
+    return torch.stack([level, (SHARPNESS * odds + BOLDNESS).sigmoid()], 1).numpy(force=True)
 
 
 def dehaze(

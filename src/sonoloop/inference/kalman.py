@@ -21,21 +21,31 @@ class Update(NamedTuple):
 
 def predict(state: Gaussian, decay: Tensor, noise: Tensor) -> Gaussian:
     """One step of x' = decay * x + N(0, noise), with `decay` (n,) and `noise` (n, n)."""
-    spread = torch.addcmul(noise, state.covariance, torch.outer(decay, decay))
+    spread = state.covariance * decay * decay[:, None] + noise
     return Gaussian(state.mean * decay, spread)
 
 
-def update(state: Gaussian, observation: Tensor, values: Tensor, noise: float) -> Update:
-    """Conditions on y = H x + N(0, noise I), with H (batch, k, n) and y (batch, row, k)."""
-    cross = observation @ state.covariance
-    marginal = cross @ observation.mT
-    marginal.diagonal(dim1=-2, dim2=-1).add_(noise)
+def whitening(marginal: Tensor, noise: float) -> Tensor:
+    """The inverse of the Cholesky factor of `marginal` (batch, k, k) plus the noise."""
     identity = torch.eye(marginal.shape[-1], dtype=marginal.dtype, device=marginal.device)
-    whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(marginal), identity, upper=False)
+    factor = torch.linalg.cholesky(marginal + noise * identity)
+    return torch.linalg.solve_triangular(factor, identity, upper=False)
+
+
+def update(
+    state: Gaussian, observation: Tensor, values: Tensor, noise: float, whiten: Tensor | None = None
+) -> Update:
+    """Conditions on y = H x + N(0, noise I), with H (batch, k, n) and y (batch, row, k).
+
+    `whiten` is `whitening` of H P H', where the caller has it already.
+    """
+    cross = observation @ state.covariance
+    if whiten is None:
+        whiten = whitening(cross @ observation.transpose(1, 2), noise)
     factor = whiten @ cross
-    surprise = (values - state.mean @ observation.mT) @ whiten.mT
+    surprise = (values - state.mean @ observation.transpose(1, 2)) @ whiten.transpose(1, 2)
     posterior = Gaussian(
-        torch.baddbmm(state.mean, surprise, factor),
-        torch.baddbmm(state.covariance, factor.mT, factor, alpha=-1),
+        state.mean + surprise @ factor,
+        state.covariance - factor.transpose(1, 2) @ factor,
     )
-    return Update(posterior, whiten.mT @ factor, surprise)
+    return Update(posterior, whiten.transpose(1, 2) @ factor, surprise)

@@ -1,5 +1,6 @@
 """The agent that chooses scan lines."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ from numpy.typing import ArrayLike
 from sonoloop.errors import InputError, TurnError, lookup
 from sonoloop.lines.belief import LineBelief
 from sonoloop.lines.budgets import Ledger, spending
-from sonoloop.lines.coverage import cover
+from sonoloop.lines.coverage import overdue
 from sonoloop.lines.models import LineModel, load_model
-from sonoloop.lines.policies import ADAPTIVE, POLICIES, Policy
+from sonoloop.lines.policies import POLICIES, Policy
 from sonoloop.lines.surprise import humble, watch
 from sonoloop.lines.tasks import Task, assess
 
@@ -87,10 +88,10 @@ class LineAgent:
     def act(self) -> np.ndarray:
         """The distinct lines to fire next, ascending. Until `perceive`, the answer is the same."""
         if self._asked is None:
-            chosen = self.policy(self.forecast, self.budget, self._rng)
-            chosen = self._check_lines(chosen, "the policy's lines")
-            adaptive = any(self.policy is policy for policy in ADAPTIVE)
-            self._asked = np.sort(cover(chosen, self._age) if adaptive else chosen)
+            budget = self.budget
+            forecast = replace(self.forecast, overdue=overdue(self._age, budget))
+            chosen = self.policy(forecast, budget, self._rng)
+            self._asked = np.sort(self._check_lines(chosen, "the policy's lines"))
         return self._asked.copy()
 
     def perceive(self, columns: ArrayLike, lines: ArrayLike | None = None) -> LineBelief:

@@ -23,6 +23,7 @@ class Forecast:
     covariance: np.ndarray  # (line, line): how errors go together; larger for staler lines
     sample: Draw = field(repr=False)
     focus: np.ndarray | None = None  # (depth, line): how much each pixel matters to the task
+    overdue: tuple[int, ...] = ()  # lines left so long that a shipped policy must fire them now
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ import numpy as np
 
 from sonoloop.errors import InputError
 from sonoloop.lines.belief import Forecast, LineBelief
+from sonoloop.lines.surprise import TOLERATED
 
-EAGERNESS = 0.5  # how strongly a mean budget follows the forecast's variance
+EAGERNESS = 1.0  # how strongly a mean budget follows the forecast's variance
 USUAL_MEMORY = 0.85  # of the variance that counts as usual
-REPAYMENT = 12.0  # frames over which overspending is paid back
-OPENING = 2.0  # times the mean budget, in the first frame
+REPAYMENT = 15.0  # frames over which overspending is paid back
+OPENING = 2.3  # times the mean budget, in the first frame
 ERROR_A_STD = 0.75  # the mean absolute error over the mean standard deviation; 0.8 if Gaussian
+HEED = 0.4  # the exponent of surprise in the expected error
 ELASTICITY = 2.0  # halving the error takes about 2^2 times the lines
 CORRECTION = 0.5  # share of the last frame's miss that is made good at once
 
@@ -35,9 +37,8 @@ def _urgency(ledger: Ledger, forecast: Forecast) -> float:
 
 def _remember(ledger: Ledger, belief: LineBelief) -> Ledger:
     now = _log_variance(belief.forecast)
-    if ledger.usual is None:
-        return ledger._replace(usual=now)
-    return ledger._replace(usual=USUAL_MEMORY * ledger.usual + (1 - USUAL_MEMORY) * now)
+    memory = min(USUAL_MEMORY, 1 - 3 / (belief.forecast.frame + 2))  # soon past the first frames
+    return ledger._replace(usual=memory * (ledger.usual or 0) + (1 - memory) * now)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ class Target:
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
         width = belief.mean.shape[1]
-        miss = log(ERROR_A_STD * float(belief.std.mean()) / self.target_error + 0.2) - log(1.2)
+        # Surprise shows how far the belief's spread is off here; any above TOLERATED is in it already.
+        error = ERROR_A_STD * float(belief.std.mean()) * min(belief.surprise, TOLERATED) ** HEED
+        miss = float(np.clip(error / self.target_error - 1, -0.7, 0.7))
         before = (
             log(max(len(belief.lines), 1) / 2) if ledger.log_lines is None else ledger.log_lines
         )

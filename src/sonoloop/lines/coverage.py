@@ -5,7 +5,7 @@ takes to fire half of all lines: at 7 of 112, any 5 lines within 8 frames.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import minimum_filter1d
 
 SPAN = 5 / 112  # share of the width
 NARROWEST = 5  # lines: a narrower span would leave the policy no choice
@@ -21,24 +21,15 @@ def _visits(waited: np.ndarray, limit: float, span: int) -> list[int]:
     return lines[1:]
 
 
-def cover(picks: np.ndarray, age: np.ndarray) -> np.ndarray:
-    """Replaces as few of the last `picks` as it must. `age` counts lines fired since each was."""
-    budget, width = len(picks), len(age)
+def overdue(age: np.ndarray, budget: int) -> tuple[int, ...]:
+    """The lines that must be fired now. `age` counts the lines fired since each one was."""
+    width = len(age)
     span = max(NARROWEST, round(SPAN * width))
-    limits = [max(width / 2 - ahead * budget, 1) for ahead in range(1, HORIZON + 1)]
-    if width < span or age.max() < limits[-1]:
-        return picks
-    for kept in range(budget, -1, -1):
-        waited = age.copy()
-        waited[picks[:kept]] = 0
-        waited = sliding_window_view(waited, span).min(1)
-        due = [_visits(waited, limit, span) for limit in limits]
-        backlog = max(len(lines) - later * budget for later, lines in enumerate(due))
-        if backlog <= budget - kept:
-            break
-    if kept == budget:
-        return picks
-    chosen = dict.fromkeys(
-        [*picks[:kept].tolist(), *(line for lines in due for line in lines), *picks.tolist()]
-    )
-    return np.array(list(chosen)[:budget])
+    waited = minimum_filter1d(age, span, origin=-(span // 2))[: max(width - span + 1, 0)]
+    longest = waited.max(initial=0)
+    limits = (width / 2 - ahead * budget for ahead in range(1, HORIZON + 1))
+    due = [
+        _visits(waited, limit, span) if limit <= longest else [] for limit in limits if limit > 0
+    ]
+    backlog = max((len(lines) - later * budget for later, lines in enumerate(due)), default=0)
+    return tuple(dict.fromkeys(line for lines in due for line in lines))[: min(backlog, budget)]

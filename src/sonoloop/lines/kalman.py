@@ -84,11 +84,11 @@ class KalmanFilter(Stored):
         return state, self._estimate(gaussian, state)
 
     def advance(
-        self, state: KalmanState, pick: Tensor, columns: Tensor
+        self, state: KalmanState, pick: Tensor, columns: Tensor, whiten: Tensor | None = None
     ) -> tuple[KalmanState, kalman.Update]:
         """Conditions on `columns` (batch, depth, k) at `pick`, and predicts the next frame."""
         both = torch.cat([pick, pick], -1)
-        update = kalman.update(state.predicted, both, columns - self.level, NOISE)
+        update = kalman.update(state.predicted, both, columns - self.level, NOISE, whiten)
         return state._replace(predicted=kalman.predict(update.posterior, *state.prior)), update
 
     def forward(

@@ -80,23 +80,25 @@ class NeuralFilter(Stored):
         return NeuralState(kalman, layout, hidden, estimate.mean, doubt), estimate
 
     def forward(
-        self, state: NeuralState, lines: Tensor, columns: Tensor
+        self, state: NeuralState, lines: Tensor, columns: Tensor, whiten: Tensor | None = None
     ) -> tuple[NeuralState, Estimate]:
         """One frame, from `lines` (batch, k) and their `columns` (batch, depth, k)."""
         predicted, layout = state.predicted, state.layout
         depth, width = predicted.shape[1:]
         pick = selection(lines, width)
-        kalman, update = self.kalman.advance(state.kalman, pick, columns)
+        kalman, update = self.kalman.advance(state.kalman, pick, columns, whiten)
         slow, fast = update.posterior.mean.chunk(2, -1)
         slow = slow + self.kalman.level
         covariance = line_covariance(kalman.predicted)
         optimal = both_parts(update.gain)
         wide, narrow = _kernels(lines, width)
 
-        innovation = (columns - predicted @ pick.mT) * CONTRAST
+        innovation = (columns - predicted @ pick.transpose(1, 2)) * CONTRAST
         to_slow = slow - predicted
         to_kalman = to_slow + fast
-        variance = covariance.diagonal(dim1=1, dim2=2)
+        variance = covariance.gather(
+            1, torch.arange(width, device=lines.device).expand(lines.shape[0], 1, -1)
+        )[:, 0]
         staleness = variance / variance.mean(1, keepdim=True) - 1 - 2 * pick.sum(1)
         images = [
             predicted * 4 - 1,
@@ -110,7 +112,7 @@ class NeuralFilter(Stored):
         stacked = pad_to(torch.stack(images, 1), PATCH)
         features = self.unet(self.recall(state.hidden) + self.stem(stacked))
         candidate, gate = self.remember(features).chunk(2, 1)
-        hidden = state.hidden.lerp(candidate.tanh(), gate.sigmoid())
+        hidden = state.hidden + gate.sigmoid() * (candidate.tanh() - state.hidden)
         smooth = layout.down @ self.smooth(features).contiguous() @ layout.across
         sharp = F.pixel_shuffle(self.sharp(features).contiguous(), PATCH)[..., :depth, :width]
         right, down, trust, settle, relax, *gains = smooth.unbind(1)
@@ -121,11 +123,11 @@ class NeuralFilter(Stored):
             predicted[:, None], layout.grid + flow, padding_mode="border", align_corners=False
         )[:, 0]
         mean = moved + (trust + 0.3) * to_kalman + settle * to_slow + detail / CONTRAST
-        left = columns - mean @ pick.mT
+        left = columns - mean @ pick.transpose(1, 2)
         for gain, kernel in zip((gains[0] + 1, *gains[1:]), (optimal, wide, narrow), strict=True):
-            mean = torch.addcmul(mean, gain, left @ kernel)
+            mean = mean + gain * (left @ kernel)
         mean = paste(_clip(mean), lines, columns)
-        predicted = _clip(mean.lerp(slow, relax + 0.1) + change / CONTRAST)
+        predicted = _clip(mean + (relax + 0.1) * (slow - mean) + change / CONTRAST)
         doubt, next_doubt = (torch.tanh(0.3 * x + 0.1) for x in (doubt, next_doubt))
         estimate = Estimate(mean, _variance(doubt), predicted, _variance(next_doubt), covariance)
         return NeuralState(kalman, layout, hidden, predicted, next_doubt), estimate
@@ -133,9 +135,8 @@ class NeuralFilter(Stored):
 
 def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
     """Weights (batch, k, width) that fill the gaps between lines, and that touch neighbours."""
-    distance = (lines[..., None] - torch.arange(width, device=lines.device)).abs()
-    spacing = width / max(lines.shape[1], 1)
-    wide = (distance * (-4 / spacing)).clamp(min=-30).softmax(1)
+    distance = (lines[..., None] - torch.arange(width, device=lines.device)).abs().float()
+    wide = (distance * (-4 * lines.shape[1] / width)).clamp(min=-30).softmax(1)
     return wide, wide * torch.exp(distance.clamp(max=30) * -0.5)
 
 

@@ -19,7 +19,7 @@ from sonoloop.lines.belief import Forecast
 Policy = Callable[[Forecast, int, np.random.Generator], np.ndarray]
 """(the next frame's forecast, how many lines, a generator) -> that many distinct indices."""
 
-TEMPERING, PATIENCE = 0.7, 1.3  # exponents of a line's variance and of its staleness
+TEMPERING, PATIENCE = 0.7, 0.7  # exponents of a line's variance and of its staleness
 REACH = 0.05  # share of the width over which one line is trusted to explain another
 GOLDEN_STEP = (3 - 5**0.5) / 2
 
@@ -40,7 +40,9 @@ def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np
     staleness = forecast.covariance.diagonal() / (forecast.covariance.diagonal().max() + 1e-20)
     variance = forecast.variance if forecast.focus is None else forecast.variance * forecast.focus
     weight = variance.sum(0) ** TEMPERING * staleness**PATIENCE
-    return reduce_variance(forecast.covariance * _nearness(len(weight)), weight, budget)
+    return reduce_variance(
+        forecast.covariance * _nearness(len(weight)), weight, budget, forecast.overdue
+    )
 
 
 def random(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
@@ -79,6 +81,7 @@ class MaxEntropy:
         picks: list[int] = []
         for _ in range(budget):
             gain = information_gain(self.entropy, left, self.noise)
+            gain[list(forecast.overdue)] = np.inf
             gain[picks] = -np.inf
             picks.append(line := int(gain.argmax()))
             shared = np.einsum("lnd,nd->l", left, left[line])
@@ -90,8 +93,8 @@ def reweighting(forecast: Forecast, budget: int, rng: np.random.Generator) -> np
     """zea's rule, as a baseline: the most uncertain line, then damp the five lines around it."""
     worth = np.log1p(forecast.variance / 0.05**2).sum(0)
     picks: list[int] = []
-    for _ in range(budget):
-        picks.append(line := int(worth.argmax()))
+    for n in range(budget):
+        picks.append(line := (*forecast.overdue[n:], int(worth.argmax()))[0])
         distance = np.arange(len(worth)) - line
         worth *= np.where(abs(distance) <= 2, 1 - np.exp(-0.5 * distance**2), 1)
         worth[picks] = -1
@@ -108,6 +111,3 @@ POLICIES: dict[str, Policy] = {
     "mixture": MaxEntropy(pixelwise_mixture_entropy),
     "reweighting": reweighting,
 }
-
-#: The policies that follow the belief, and so could neglect a region but for `coverage.cover`.
-ADAPTIVE = [policy for policy in POLICIES.values() if policy not in (random, equispaced, golden)]

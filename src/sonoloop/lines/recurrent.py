@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from sonoloop.lines.belief import Forecast, LineBelief, gaussian_draws
+from sonoloop.lines.compiled import Compiled
 from sonoloop.lines.kalman import Estimate, KalmanFilter
 from sonoloop.lines.neural import NeuralFilter
 from sonoloop.lines.sampler import Sampler
@@ -22,10 +23,13 @@ def forecast_of(estimate: Estimate, frame: int, index: int = 0) -> Forecast:
 class Recurrent:
     def __init__(self, network: KalmanFilter | NeuralFilter) -> None:
         self.network = network
+        self._step: Any = Compiled(network) if Compiled.fits(network) else network  # type: ignore[arg-type]
 
     @torch.inference_mode()
     def start(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Any, Forecast]:
         state, estimate = self.network.start(1, shape)
+        if isinstance(self._step, Compiled):
+            self._step.prepare(shape)
         return (state, 0), forecast_of(estimate, 0)
 
     @torch.inference_mode()
@@ -33,7 +37,7 @@ class Recurrent:
         inner, frame = state
         device = self.network.device
         measured = (torch.from_numpy(x[None]).to(device) for x in (lines, columns))
-        inner, estimate = self.network(inner, *measured)
+        inner, estimate = self._step(inner, *measured)
         mean, variance = (x.numpy(force=True)[0] for x in estimate[:2])
         variance[:, lines] = 0
         forecast = forecast_of(estimate, frame + 1)

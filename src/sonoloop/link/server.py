@@ -129,8 +129,9 @@ class Server:
         if message.kind == "IMAGE":
             pixels, numbered = message.image(), re.search(r"_([0-9]+)$", message.device)
             self._check_current(int(numbered[1]) if numbered else self.sequence)
-            current = client.fired.get("sequence") == self.sequence
-            images = self.session.perceive(pixels, client.fired.get("fired") if current else None)
+            notice, client.fired = client.fired, {}
+            current = notice.get("sequence") == self.sequence
+            images = self.session.perceive(pixels, notice["fired"] if current else None)
         elif message.kind != "STRING":
             return
         elif (request := message.json()).get("reset") is True:
