@@ -13,6 +13,7 @@ import numpy as np
 
 from sonoloop.files.collection import load_recording
 from sonoloop.lines.jobs import validation_loops
+from sonoloop.study.results import half_interval
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -66,7 +67,4 @@ def show(label: str, **figures: Any) -> None:
 
 def interval(differences: np.ndarray) -> str:
     """The mean over loops, with its 95% interval."""
-    from scipy import stats
-
-    half = stats.sem(differences) * stats.t.ppf(0.975, len(differences) - 1)
-    return f"{np.mean(differences):+.3f} +- {half:.3f}"
+    return f"{np.mean(differences):+.3f} +- {half_interval(differences):.3f}"

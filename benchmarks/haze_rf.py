@@ -26,7 +26,7 @@ from sonoloop.networks.weights import Stored
 from sonoloop.report.page import new_figure
 from sonoloop.training.fit import Job, Plan, fit
 
-SHAPE, LEVELS, PATIENTS, LOOP = (512, 96), (-41, -23), 5, 8
+SHAPE, LEVELS, PATIENTS, LOOP = (512, 64), (-41, -23, -20), 5, 8
 TISSUE_MEMORY, HAZE_MEMORY = 0.5, 0.98  # correlation from frame to frame, for the temporal filter
 rng = np.random.default_rng(0)
 
@@ -106,7 +106,7 @@ NETWORK = supervised()
 METHODS: dict[str, tuple[Callable[[Scene, float], np.ndarray], tuple[float, ...]]] = {
     "joint diffusion": (
         lambda s, gamma: log_envelope(dehaze_rf(s.loop[0], gamma)[0], 1),
-        (0, 0.1, 0.3, 1, 2),
+        (0, 0.2, 1, 2),
     ),
     "low-rank temporal filter": (low_rank, (0, 0.5, 0.8, 1)),
     "supervised network": (network_method, (0, 0.5, 0.8, 1)),
@@ -117,7 +117,7 @@ if "--bm3d" in sys.argv:
     METHODS["BM3D"] = lambda s, sigma: bm3d(log_envelope(s.loop[0], 1), sigma), (0.03, 0.07, 0.15)
 
 paths = sorted((data() / "echo/val").glob("clean-*.mkv"))[:PATIENTS]
-figure = new_figure(10, 3.8)
+figure = new_figure(12, 3.6)
 for axes, level in zip(figure.subplots(1, len(LEVELS)), LEVELS, strict=True):
     scenes = [Scene(path, level) for path in paths]
     for name, (method, strengths) in METHODS.items():

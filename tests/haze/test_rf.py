@@ -6,8 +6,8 @@ from support import beating, cli
 from sonoloop import dehaze_rf
 from sonoloop.files.rf import read_rf
 from sonoloop.haze import simulate
-from sonoloop.haze.rf import PEAK, compand, expand, log_envelope, standardise
-from sonoloop.inference.diffusion import diffuse, noise_levels, renoise
+from sonoloop.haze.rf import FRESH, PEAK, compand, expand, log_envelope, standardise
+from sonoloop.inference.diffusion import ddim, diffuse, noise_levels
 from sonoloop.inference.separation import joint, tiled
 
 
@@ -28,7 +28,7 @@ def test_with_gaussian_priors_the_sampler_approaches_the_closed_form_split(rng):
     denoise, misses = joint(*priors, torch.add, y), []
     for steps in (10, 60, 1500):
         levels = noise_levels(steps, 5, 0.01)
-        x, h = renoise(denoise, diffuse(torch.zeros(2, 2000, 3), 5, rng), levels, rng)
+        x, h = ddim(denoise, diffuse(torch.zeros(2, 2000, 3), 5, rng), levels, rng, FRESH)
         torch.testing.assert_close(x + h, y.expand_as(x))
         misses.append((x.mean(0) - y * tissue / (tissue + haze)).norm() / y.norm())
     assert misses[0] > misses[1] > misses[2] < 0.03

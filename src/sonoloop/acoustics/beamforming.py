@@ -84,6 +84,6 @@ class Beamformer:
         """Pixels (..., pulse) from `iq` (sample, element, pulse)."""
         if iq.ndim != 3 or iq.shape[:2] != self.channels:
             raise InputError(f"channel data must be {self.channels} by pulses, not {iq.shape}")
-        flat = np.require(iq, np.complex64, "CW").reshape(-1, iq.shape[2])
+        flat = np.require(iq, np.complex64, ["C", "W"]).reshape(-1, iq.shape[2])
         pixels = self._matrix @ torch.from_numpy(flat).to(self._matrix.device)
         return pixels.numpy(force=True).reshape(*self.shape, -1)

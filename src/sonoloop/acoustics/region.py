@@ -168,15 +168,12 @@ def find_overlays(frames: np.ndarray, region: np.ndarray) -> np.ndarray:
     low, high = frames.min(0), frames.max(0)
     stroke = 2 * (max(low.shape) // 256) + 5
     changing = high - low > 12
-    if changing[region].mean() < 0.1:
-        return np.zeros_like(region)
+    # In a still, only brightness and sharpness are left to go by, so they must be extreme.
+    brightness, drop = (0, 70) if changing[region].mean() > 0.1 else (220, 130)
     # The image's own edge is sharp and still too, but is no stroke.
-    marks = (
-        ndimage.minimum_filter(region, stroke + 2)
-        & ~changing
-        & (ndimage.white_tophat(low, stroke) > 80)
-    )
+    marks = ndimage.minimum_filter(region, stroke + 2) & ~changing & (low > brightness)
+    marks &= ndimage.white_tophat(low, stroke) > 80
     # A still, bright echo fades out over several pixels; a drawn stroke ends at once.
-    marks &= low - ndimage.minimum_filter(low, 3) > 70
+    marks &= low - ndimage.minimum_filter(low, 3) > drop
     # Wide enough to merge the letters, so that the hole cannot be read either.
     return ndimage.maximum_filter(marks, 2 * stroke - 1) & region

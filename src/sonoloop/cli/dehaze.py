@@ -42,7 +42,7 @@ def dehaze(
     file = file or bundled_loop()
     rf = read_rf(file, axes)
     recording = survey(file, geometry, axes) if rf is None else None
-    options = {"strength": strength, "model": model, "device": device}
+    options: dict[str, Any] = {"strength": strength, "model": model, "device": device}
 
     import numpy as np
 
@@ -60,7 +60,8 @@ def dehaze(
         assert rf is not None
         splits, shape = split_rf(rf, seed=seed, **options), rf.shape
         aspect, rate = 0.8 * shape[1] / shape[2], RF_PLAYBACK_RATE
-    panels, seconds, pair, removed = HazePanels(shape[1:], aspect), [], [], []
+    panels, seconds, removed = HazePanels(shape[1:], aspect), [], []
+    pair: list[Any] = []
 
     def pictures(folder: Path) -> Iterator["np.ndarray"]:
         with (folder / RESULT).open("wb") as result, (folder / HAZE).open("wb") as haze:

@@ -85,7 +85,7 @@ def serve(
                 "input": kind or "b-mode",
             }
             session = LineSession(lines, kind or "b-mode", dynamic_range, full_scale)
-            session.recorder = out and _recorder(out, shape, settings)
+            session.recorder = _recorder(out, shape, settings) if out else None
             if view:
                 page = scan.open_view(
                     lines, parse(geometry, shape), np.ones(shape, bool), view_port

@@ -8,7 +8,8 @@ from tempfile import TemporaryFile
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.pixels import apply_color_lut, iter_pixels
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import iter_pixels
 
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import Cine, check_size, grey, is_colourful, to_bytes
@@ -93,7 +94,8 @@ def write_dicom(path: Path, cine: Cine, length: int, description: str) -> None:
         pixels.seek(0)
         file = pydicom.Dataset()
         file.set_pixel_data(frame, "MONOCHROME2", 8)
-        file.update(dict.fromkeys(REQUIRED_BUT_EMPTY))
+        for name in REQUIRED_BUT_EMPTY:
+            setattr(file, name, None)
         file.PixelData, file.NumberOfFrames = pixels, length
         file.SOPClassUID, file.Modality = uid.UltrasoundMultiFrameImageStorage, "US"
         file.StudyInstanceUID, file.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()

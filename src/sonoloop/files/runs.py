@@ -82,7 +82,7 @@ class RunWriter:
             shape = tuple(map(max, zip(data.shape[1:], *(v.shape for v in values), strict=True)))
             block = np.full((len(values), *shape), data.fillvalue, data.dtype)
             for index, value in enumerate(values):
-                block[(index, *map(slice, value.shape))] = value
+                block[index : index + 1][(slice(None), *(slice(n) for n in value.shape))] = value
             data.resize((len(data) + len(block), *shape))
             data[len(data) - len(block) :] = block
         self._pending.clear()

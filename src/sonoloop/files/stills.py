@@ -22,7 +22,8 @@ def _pages(path: Path) -> Iterator[np.ndarray]:
             check_size(1, page.height, page.width)
             image = ImageOps.exif_transpose(page)
             if image.mode == "F":
-                yield to_bytes(values := np.asarray(image), *value_range(*extremes(values)))
+                values = np.asarray(image)
+                yield to_bytes(values, *value_range(*extremes(values)))
             elif image.mode.startswith("I"):
                 yield to_bytes(np.asarray(image), 0, 2**16 - 1)
             else:

@@ -35,7 +35,7 @@ def ks(a: ArrayLike, b: ArrayLike) -> float:
 
 def speckle_width(patch: ArrayLike, axis: int = -1) -> float:
     """Full width at half maximum of the autocorrelation along `axis`, in pixels."""
-    values = np.moveaxis(_regions(patch)[0].reshape(np.shape(patch)), axis, -1)
+    values: np.ndarray = np.moveaxis(_regions(patch)[0].reshape(np.shape(patch)), axis, -1)
     size = values.shape[-1]
     power = abs(fft.rfft(values - values.mean(), 2 * size).reshape(-1, size + 1)) ** 2
     correlation = fft.irfft(power.mean(0))[:size] / np.arange(size, 0, -1)

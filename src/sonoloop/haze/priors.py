@@ -34,7 +34,7 @@ def tissue_frames(
     rng, frames = np.random.default_rng(0), []
     for path in paths:
         if (rf := read_rf(path, axes)) is not None:
-            frames += _recorded(rf, lambda frame: np.percentile(abs(frame), PEAK))
+            frames += _recorded(rf, lambda frame: float(np.percentile(abs(frame), PEAK)))
         else:
             loop, region = load_recording(path, geometry)
             maps = simulate.echogenicity(rng.choice(loop, FRAMES_A_LOOP), region, FRAME)

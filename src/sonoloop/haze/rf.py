@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import fft, signal
+from scipy import signal
 from torch import Tensor
 
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import check_size
 from sonoloop.haze.bmode import check_strength
-from sonoloop.inference.diffusion import diffuse, noise_levels, renoise
+from sonoloop.inference.diffusion import ddim, diffuse, noise_levels
 from sonoloop.inference.separation import joint, tiled
 from sonoloop.networks.denoiser import DenoiserNet
 from sonoloop.networks.weights import Stored
@@ -23,7 +23,9 @@ MU = 255.0
 CARRIER = 0.25  # cycles a sample, to which every recording is resampled
 PEAK = 99.9  # the percentile of |RF| that is scaled to 1
 RANGE = 60.0  # dB shown of a log envelope
-HIGHEST, LOWEST, STEPS = 0.6, 0.03, 60
+HIGHEST, LOWEST, STEPS = 0.5, 0.015, 40
+FRESH = 0.65  # share of the noise that is drawn anew at each step
+SAMPLES = 3  # that are averaged
 TILE, OVERLAP = 384, 32
 SHORTEST = 32  # samples of a line
 
@@ -46,14 +48,15 @@ def log_envelope(rf: np.ndarray, peak: float | None = None) -> np.ndarray:
 def standardise(rf: np.ndarray) -> tuple[np.ndarray, Fraction]:
     """`rf` (..., sample, line) in the priors' band, and by how much it was upsampled."""
     high_passed = signal.sosfiltfilt(signal.butter(2, 0.04, "high", output="sos"), rf, -2)
-    # It is companded first, so that one bright or clipped echo does not decide.
-    flat = np.arcsinh(high_passed / (2 * np.median(abs(high_passed)) + 1e-20))
-    power = (abs(fft.rfft(flat, axis=-2)) ** 2).swapaxes(-1, -2).reshape(-1, rf.shape[-2] // 2 + 1)
-    weight = power.mean(0) ** 2 + 1e-30
-    centre = fft.rfftfreq(rf.shape[-2]) @ weight / weight.sum()
-    if 0.8 * CARRIER < centre < 1.15 * CARRIER:
+    # The brightest echoes are tissue's, however much haze of another frequency lies around them.
+    analytic = signal.hilbert(high_passed, axis=-2)
+    turn = analytic[..., 1:, :] * analytic[..., :-1, :].conj()
+    centre = np.median(abs(np.angle(turn[abs(turn) >= np.percentile(abs(turn), 99.5)]))) / (
+        2 * np.pi
+    )
+    if 0.75 * CARRIER < centre < 1.2 * CARRIER:
         return high_passed, Fraction(1)
-    ratio = Fraction(max(round(centre / (0.95 * CARRIER) * 16), 1), 16)
+    ratio = Fraction(max(round(centre / CARRIER * 16), 1), 16)
     return signal.resample_poly(high_passed, *ratio.as_integer_ratio(), -2), ratio
 
 
@@ -118,5 +121,7 @@ def _sample_haze(
         y,
     )
     levels = noise_levels(steps, HIGHEST, LOWEST)
-    both = renoise(denoise, diffuse(torch.stack([y, y]), levels[0], rng), levels, rng)
-    return strength * expand(both[1])[0, 0].numpy(force=True)
+    both = ddim(
+        denoise, diffuse(y.expand(2, SAMPLES, -1, -1, -1), levels[0], rng), levels, rng, FRESH
+    )
+    return strength * expand(both[1]).mean(0)[0].numpy(force=True)

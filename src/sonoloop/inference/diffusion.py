@@ -56,10 +56,23 @@ def reverse_sde(
     return x
 
 
-def ddim(denoise: Denoiser, x: Tensor, levels: Sequence[float], rng: np.random.Generator) -> Tensor:
-    """Deterministic DDIM: Euler steps on the probability-flow equation."""
+def ddim(
+    denoise: Denoiser,
+    x: Tensor,
+    levels: Sequence[float],
+    rng: np.random.Generator,
+    fresh: float = 0.0,
+) -> Tensor:
+    """DDIM: Euler steps on the probability-flow equation.
+
+    `fresh` is the share of the noise's variance that each step draws anew. That forgets early
+    errors, so under projection the mean converges to the posterior's as the steps grow; but the
+    samples then vary less than the posterior does.
+    """
     for sigma, lower in pairwise(levels):
-        x = denoise(x, sigma).lerp(x, lower / sigma)
+        x = denoise(x, sigma).lerp(x, sqrt(1 - fresh) * lower / sigma)
+        if fresh:
+            x = diffuse(x, sqrt(fresh) * lower, rng)
     return x
 
 
@@ -76,19 +89,6 @@ def dpm_solver(
         if previous is not None:
             ahead = clean + (clean - previous[0]) * stride / (2 * previous[1])
         x, previous = ahead.lerp(x, lower / sigma), (clean, stride)
-    return x
-
-
-def renoise(
-    denoise: Denoiser, x: Tensor, levels: Sequence[float], rng: np.random.Generator
-) -> Tensor:
-    """Replaces all of the noise at every step.
-
-    It forgets early errors, so under projection its mean converges to the posterior's as the steps
-    grow. Its samples vary less than the posterior does, which is why it is not among `SOLVERS`.
-    """
-    for sigma, lower in pairwise(levels):
-        x = diffuse(denoise(x, sigma), lower, rng)
     return x
 
 

@@ -85,7 +85,7 @@ class Target:
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
         width = belief.mean.shape[1]
-        # Surprise shows how far the belief's spread is off here; any above TOLERATED is in it already.
+        # Surprise shows how far the spread is off here. Any above TOLERATED is in it already.
         error = ERROR_A_STD * float(belief.std.mean()) * min(belief.surprise, TOLERATED) ** HEED
         miss = float(np.clip(error / self.target_error - 1, -0.7, 0.7))
         before = (

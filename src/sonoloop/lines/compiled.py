@@ -132,7 +132,8 @@ def export() -> None:
     }
     buffer: Any = BytesIO()
     torch.onnx.export(
-        _Flat(network), tuple(map(torch.from_numpy, example)), buffer, input_names=list(INPUTS), dynamic_axes=axes,
+        _Flat(network), tuple(map(torch.from_numpy, example)),
+        buffer, input_names=list(INPUTS), dynamic_axes=axes,
         do_constant_folding=False, opset_version=18, dynamo=False,
     )  # fmt: skip
     model = onnx.load_from_string(buffer.getvalue())

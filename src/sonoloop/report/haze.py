@@ -29,7 +29,10 @@ class HazePanels:
         return Image.fromarray(picture).resize((self.columns, self.rows), Image.Resampling.BILINEAR)
 
     def draw(self, *pictures: np.ndarray) -> np.ndarray:
-        canvas, strip = self._canvas[..., 0].copy(), np.hstack([self.fitted(p) for p in pictures])
+        canvas, strip = (
+            self._canvas[..., 0].copy(),
+            np.hstack([np.asarray(self.fitted(p)) for p in pictures]),
+        )
         canvas[HEADER : HEADER + self.rows, : strip.shape[1]] = strip
         return canvas
 

@@ -101,7 +101,8 @@ def read_study(path: Path, device: str = "cpu") -> Study:
         raise InputError(f"{path}: the study has more than {MOST_CELLS} runs")
     for name, values in zip(("model", "policy", "budget"), grid[1:4], strict=True):
         for value in values:  # so that a misspelling stops the study now, and not every run later
-            LineAgent(given["shape"], device=device, **{"model": "interpolate", name: value})
+            options: dict[str, Any] = {"model": "interpolate", name: value}
+            LineAgent(given["shape"], device=device, **options)
     reading = given["shape"], given.get("geometry"), given.get("axes"), given.get("frames")
     digests = {
         source: _digest(Path(source)) for source in (*files, *models) if source not in MODELS
