@@ -28,7 +28,10 @@ def table(name: str, policies: list[str], count: int = len(LABELS)) -> Curves:
 
 
 timed = [("gaussian", policy, 0.01) for policy in (*OBJECTIVES, "pre-processed")]
-for name, policy, threshold in [("learned", "learned", load_model("learned").threshold), *timed]:
+for name, policy, threshold in [
+    *(("learned", "learned", h) for h in (load_model("learned").threshold, 0.01)),
+    *timed,
+]:
     (result,), ms = score(load_model(name), POLICIES[policy], IMAGES, LABELS, [threshold])
     show(f"{name}, {policy}", **result._asdict(), seconds=ms * len(LABELS) / 1e3)
 gaussian = load_model("gaussian")

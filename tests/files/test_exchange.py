@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -141,3 +142,12 @@ def test_a_real_heart_is_reconstructed_well(data):
         abs(step.belief.mean - scanner.truth).mean() for step in sonoloop.run(LineAgent(), scanner)
     ]
     assert np.mean(errors) < 0.03
+
+
+def test_a_run_file_of_format_1_opens_whole():
+    run = sonoloop.load_run(Path(__file__).with_name("format-1.h5"))
+    assert run.actions.tolist() == [[0, 2], [1, -1]]
+    assert (run.seed, run.geometry, run.settings["budget"]) == (5, "lines", 2)
+    assert run.mean.shape == run.std.shape == (2, 2, 3)
+    assert np.nansum(run.measurements) == 3
+    assert run.seconds.tolist() == [0.25, 0.25]

@@ -35,9 +35,9 @@ def test_the_region_is_found(name, frames):
     assert getattr(found, "aspect", 1) == pytest.approx(getattr(truth, "aspect", 1), rel=0.08)
 
 
-@pytest.mark.parametrize("frames", [1, 8])
-def test_text_over_the_image_is_covered_and_clean_echoes_are_not(frames):
-    marked, clean = screen(frames=frames, text="DOE^JANE", at=(75, 110)), screen(frames=frames)
+@pytest.mark.parametrize(("frames", "at"), [(8, (75, 110)), (1, (75, 129))])
+def test_text_over_the_image_is_covered_and_clean_echoes_are_not(frames, at):
+    marked, clean = screen(frames=frames, text="DOE^JANE", at=at), screen(frames=frames)
     region = inside(FAN, SIZE)
     assert not find_overlays(clean, region).any()
     assert np.array_equal(*(x * ~find_overlays(marked, region) for x in (marked, clean)))

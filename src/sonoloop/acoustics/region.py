@@ -169,7 +169,7 @@ def find_overlays(frames: np.ndarray, region: np.ndarray) -> np.ndarray:
     stroke = 2 * (max(low.shape) // 256) + 5
     changing = high - low > 12
     # In a still, only brightness and sharpness are left to go by, so they must be extreme.
-    brightness, drop = (0, 70) if changing[region].mean() > 0.1 else (220, 130)
+    brightness, drop = (0, 70) if changing[region].mean() > 0.1 else (170, 110)
     # The image's own edge is sharp and still too, but is no stroke.
     marks = ndimage.minimum_filter(region, stroke + 2) & ~changing & (low > brightness)
     marks &= ndimage.white_tophat(low, stroke) > 80

@@ -140,6 +140,8 @@ def _agent(
 
     built: dict[str, Any] = {}
     if samples is not None:
+        if options["model"] in ("neural", "kalman", "interpolate"):
+            raise InputError("--samples needs --model diffusion")
         weights = None if options["model"] == "diffusion" else options["model"]
         built["model"] = DiffusionModel(weights, samples=samples, device=options["device"])
     if options["task"]:

@@ -100,7 +100,11 @@ class Compiled:
         del used["network.kalman.log_power"], used["network.kalman.memory"]  # the state holds these
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(x) for x in used.values()]
         options.add_external_initializers(list(used), values)
-        return onnxruntime.InferenceSession(GRAPH.read_bytes(), options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            GRAPH.read_bytes(), options, ["CPUExecutionProvider"]
+        )
+        session.weights = used, values  # it may point into them, so they must live as long
+        return session
 
     def __call__(
         self, state: NeuralState, lines: Tensor, columns: Tensor

@@ -19,13 +19,23 @@ from sonoloop.networks.denoiser import DenoiserNet
 HIGHEST, LOWEST = 6.0, 0.01  # noise levels, in grey values
 FIRST_FRAME_EFFORT = 3  # times the steps of a later frame
 MAX_SAMPLES, MAX_STEPS = 1024, 10_000
-DPS_NOISE = 0.01
+USUAL_SHARE = 1 / 16  # of the lines measured
+
+
+def _dps(prior: Denoiser, mask: Tensor, y: Tensor) -> Denoiser:
+    """The variance is about the prior's own error at each noise level.
+
+    DPS counts every line as independent evidence, so more lines need more of it to stay stable.
+    """
+    crowding = max(1.0, float(mask.mean()) / USUAL_SHARE)
+    return guides.dps(prior, mask.mul, y, lambda sigma: 0.01**2 + 0.022 * crowding * sigma**1.2)
+
 
 GUIDES: dict[str, Callable[[Denoiser, Tensor, Tensor], Denoiser]] = {
-    "dps": lambda prior, mask, y: guides.dps(
-        prior, mask.mul, y, lambda sigma: DPS_NOISE**2 + 0.5 * sigma**2
+    "dps": _dps,
+    "pseudo-inverse": lambda prior, mask, y: guides.pseudo_inverse(
+        prior, guides.masking(mask), y, 0.2
     ),
-    "pseudo-inverse": lambda prior, mask, y: guides.pseudo_inverse(prior, guides.masking(mask), y),
     "projection": lambda prior, mask, y: guides.projection(prior, guides.masking(mask), y),
 }
 

@@ -56,9 +56,8 @@ class Stored(nn.Module):
 
     @classmethod
     def load(cls, source: str | Path | None = None, device: str | torch.device = "cpu") -> Self:
-        """Reads a file, a shipped model by name, or the shipped default, ready for inference."""
-        shipped = SHIPPED / f"{source or cls.kind}.safetensors"
-        path = shipped if source is None or shipped.exists() else Path(source)
+        """Reads a file, or the shipped model of this kind, ready for inference."""
+        path = SHIPPED / f"{cls.kind}.safetensors" if source is None else Path(source)
         header = read_header(path)
         if header["kind"] != cls.kind:
             raise InputError(f"{path} holds a {header['kind']} model, not a {cls.kind} one")
