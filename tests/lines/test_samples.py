@@ -36,15 +36,15 @@ def test_bad_diffusion_settings_are_named(options):
 
 @pytest.mark.parametrize("policy", ["information", "logdet", "pixelwise", "mixture", "reweighting"])
 def test_each_policy_visits_both_uncertain_places(policy, rng):
-    spread = np.full(40, 0.001)
+    spread = np.full(112, 0.001)
     spread[9:12], spread[30] = 0.1, 0.08
-    group = np.r_[0:9, 9, 9, 9, 12:40]  # lines 9 to 11 say the same
+    group = np.r_[0:9, 9, 9, 9, 12:112]  # lines 9 to 11 say the same
 
     def draw(n, rng):
-        return spread * rng.normal(size=(n, 20, 40))[..., group]
+        return spread * rng.normal(size=(n, 20, 112))[..., group]
 
     covariance = np.outer(spread, spread) * (group[:, None] == group)
-    forecast = Forecast(0, np.zeros((20, 40)), np.tile(spread**2, (20, 1)), covariance, draw)
+    forecast = Forecast(0, np.zeros((20, 112)), np.tile(spread**2, (20, 1)), covariance, draw)
     picks = POLICIES[policy](forecast, 3 if policy == "reweighting" else 2, rng)
     assert {9, 30} <= set(group[picks])
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from sonoloop.errors import InputError
 from sonoloop.files.labelled import Labelled
 from sonoloop.fovea import policies
 from sonoloop.fovea.decode import explore, score
@@ -84,10 +85,15 @@ def _scattered_loss(model: HierarchicalCNN, images: Tensor, labels: Tensor) -> T
     return F.cross_entropy(model(pyramid.transform(images) * read), labels)
 
 
-def network_job(kind: str, train: Labelled, held_out: Labelled) -> Job[Any]:
-    """For the model `kind`, "learned" or "cnn"."""
+def network_job(
+    kind: str, train: Labelled, held_out: Labelled, start: str | None = None
+) -> Job[Any]:
+    """For the model `kind`, "learned" or "cnn": new, or from the weights `start`."""
     planner = fit_gaussian(train)
-    model = (Learned if kind == "learned" else HierarchicalCNN)(**planner.settings)
+    network = Learned if kind == "learned" else HierarchicalCNN
+    model = network.for_training(start) if start else network(**planner.settings)
+    if (model.pyramid.shape, model.classes) != (planner.pyramid.shape, planner.classes):
+        raise InputError("the weights to start from are for other classes, or another image size")
     model.prototypes[:], model.routes[:] = planner.prototypes, planner.routes
     images, labels = torch.tensor(train.images), torch.tensor(train.labels)
 
@@ -108,4 +114,4 @@ def network_job(kind: str, train: Labelled, held_out: Labelled) -> Job[Any]:
         (result,), _ = score(model, policies.POLICIES[model.policy], *unseen, [model.threshold])
         return {"accuracy": result.accuracy, "compression": result.compression}
 
-    return Job(model, losses, validate, 4e-3)
+    return Job(model, losses, validate, 2.5e-3 if start else 4e-3)
