@@ -21,7 +21,8 @@ from sonoloop.training.augment import warp
 from sonoloop.training.fit import Job
 
 HELD_OUT = 1 / 12  # the first images of a training set: 5,000 of MNIST's
-EPISODES, CNN_EPISODES = 384, 64  # a batch
+EPISODES, CNN_EPISODES = 384, 24  # a batch
+SCATTERED = 512  # more images in the CNN's batch, each seen once
 CERTAIN, LONGEST = 0.01, 12  # nats and fixations at which an episode ends
 DISTORTED = 0.75  # share of images
 CURIOSITY = 0.25  # noise on the logarithm of a fixation's worth
@@ -76,10 +77,14 @@ def _episode_loss(
 
 
 def _scattered_loss(model: HierarchicalCNN, images: Tensor, labels: Tensor) -> Tensor:
-    """The paper's training: any number of random fixations."""
-    pyramid = model.pyramid
-    chance = pyramid.fixations ** (-0.8 * torch.rand(len(images), 1))
-    image, fixation = (torch.rand(len(images), pyramid.fixations) < chance).nonzero().T
+    """Any number of random fixations, as in the paper, and the start of any class's trajectory."""
+    pyramid, n = model.pyramid, len(images)
+    chance = pyramid.fixations ** (-0.3 - torch.rand(n, 1))
+    order = model.routes.cpu().argsort(1)[torch.randint(len(model.routes), (n,))]
+    visited = (torch.rand(n, pyramid.fixations) < chance) | (
+        order < torch.randint(1, LONGEST, (n, 1))
+    )
+    image, fixation = visited.nonzero().T
     read = torch.zeros(len(images), pyramid.triplets, 1)
     read[image[:, None], pyramid.paths[fixation]] = 1
     return F.cross_entropy(model(pyramid.transform(images) * read), labels)
@@ -105,13 +110,14 @@ def network_job(
         while True:
             if isinstance(model, HierarchicalCNN):
                 followed = _episode_loss(model, policies.pre_processed, *batch(CNN_EPISODES), rng)
-                yield followed + 3 * _scattered_loss(model, *batch(4 * CNN_EPISODES))
+                yield 0.1 * followed + _scattered_loss(model, *batch(SCATTERED))
             else:
                 yield _episode_loss(model, _curious, *batch(EPISODES), rng)
 
     def validate(model: FovealModel) -> dict[str, float]:
+        model.most_fixations = Learned.most_fixations  # an unsure model would take minutes
         unseen = torch.tensor(held_out.images), torch.tensor(held_out.labels)
         (result,), _ = score(model, policies.POLICIES[model.policy], *unseen, [model.threshold])
         return {"accuracy": result.accuracy, "compression": result.compression}
 
-    return Job(model, losses, validate, 2.5e-3 if start else 4e-3)
+    return Job(model, losses, validate, 2.5e-3 if start else 5e-3)

@@ -34,7 +34,7 @@ class FovealModel(Stored):
 
     policy: ClassVar[str]  # the defaults for this kind of model
     threshold: ClassVar[float]
-    most_fixations: ClassVar[int] = 2**31
+    most_fixations = 2**31
     prototypes: Tensor  # (class, triplet, 3): what each class is predicted to show
     routes: Tensor  # (class + 1, fixation): each class's trajectory, then the generic one
 

@@ -69,7 +69,7 @@ class HierarchicalCNN(FovealModel):
 class Learned(FovealModel):
     """A residual perceptron that knows what is unread, and predicts each triplet's worth."""
 
-    kind, policy, threshold, most_fixations = "fovea-learned", "learned", 0.07, 24
+    kind, policy, threshold, most_fixations = "fovea-learned", "learned", 0.055, 24
 
     def __init__(
         self,
