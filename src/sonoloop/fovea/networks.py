@@ -22,7 +22,7 @@ def _level_scales(sizes: Sequence[int]) -> Tensor:
 class HierarchicalCNN(FovealModel):
     """The paper's network (its figure 4). Unread coefficients are zero."""
 
-    kind, policy, threshold = "fovea-cnn", "pre-processed", 0.01
+    kind, policy, threshold = "fovea-cnn", "pre-processed", 0.1
 
     def __init__(self, shape: Sequence[int], classes: Sequence[str], extent: int = 0) -> None:
         super().__init__(shape, classes, extent)
