@@ -2,17 +2,27 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+import psutil
 
-from sonoloop.files.collection import load_recording
+from sonoloop.acoustics.geometry import parse
+from sonoloop.files.cine import bundled_loop, open_cine
+from sonoloop.files.collection import Recording
+from sonoloop.files.survey import survey
 from sonoloop.lines.jobs import validation_loops
+from sonoloop.lines.replay import resample
+from sonoloop.link.client import Link
 from sonoloop.study.results import half_interval
 
 HERE = Path(__file__).parent
@@ -28,8 +38,39 @@ def data() -> Path:
 
 def echo_loops(split: str = "val") -> list[np.ndarray]:
     """As (time, 112, 112)."""
+    sector = parse(ECHO_SECTOR, (256, 256))
     paths = sorted((data() / "echo" / split).glob("*.mkv"))
-    return validation_loops([load_recording(path, ECHO_SECTOR) for path in paths])
+    return validation_loops(
+        [Recording(np.stack([*open_cine(path).frames()]), sector) for path in paths]
+    )
+
+
+@cache
+def _bundled(shape: tuple[int, int]) -> list[np.ndarray]:
+    return list(resample(survey(bundled_loop()), shape).frames)
+
+
+def bundled_frames(count: int, shape: tuple[int, int] = (112, 112)) -> Iterator[np.ndarray]:
+    """pydicom's echo loop as lines, over and over."""
+    return islice(cycle(_bundled(shape)), count)
+
+
+@contextmanager
+def served(*options: object) -> Iterator[tuple[Link, psutil.Process]]:
+    """A client of `sonoloop serve` on the loopback address, and the server's process."""
+    command = [sys.executable, "-m", "sonoloop", "serve", "--port", "0", *map(str, options)]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            with closing(Link(port=int(server.stderr.readline().rpartition(":")[2]))) as link:
+                yield link, psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def peak_mb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
 def median_ms(work: Callable[[], object], repeats: int = 9) -> float:

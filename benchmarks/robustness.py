@@ -1,9 +1,7 @@
 """The line agent away from home: other anatomy, a cut between patients, and 20,000 frames."""
 
-import resource
-
 import numpy as np
-from common import data, echo_loops, show
+from common import data, echo_loops, peak_mb, show
 
 from sonoloop import LineAgent
 from sonoloop.files.survey import survey
@@ -38,8 +36,4 @@ for thousand in range(1, 21):
     steps = replay(agent, (frame for _ in range(10) for frame in period))
     quality = np.mean([errors(s.belief.mean, truth)["psnr"] for s, truth in steps])
     if thousand in (1, 2, 20):
-        show(
-            f"thousand {thousand}",
-            psnr=quality,
-            peak_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10,
-        )
+        show(f"thousand {thousand}", psnr=quality, peak_mb=peak_mb())

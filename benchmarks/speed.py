@@ -6,25 +6,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from common import median_ms, peer, show
+from common import bundled_frames, median_ms, peer, show
 
 from sonoloop import DiffusionModel, LineAgent, Replay, run
-from sonoloop.files.cine import bundled_loop
-from sonoloop.files.survey import survey
-from sonoloop.lines.replay import resample
-
-RECORDING = survey(bundled_loop())
 
 
-def frames(count: int, shape: tuple[int, int] = (112, 112)) -> np.ndarray:
-    return np.resize(list(resample(RECORDING, shape).frames), (count, *shape))
-
-
-def timed(label: str, count: int, shape: tuple[int, int] = (112, 112), **options: Any) -> float:
-    ms = [
-        1e3 * step.seconds
-        for step in run(LineAgent(shape, **options), Replay(frames(count, shape)))
-    ]
+def timed(label: str, count: int, **options: Any) -> float:
+    ms = [1e3 * step.seconds for step in run(LineAgent(**options), Replay(bundled_frames(count)))]
     show(label, ms=np.median(ms[2:]), p99=np.percentile(ms[2:], 99))
     return float(np.median(ms[2:]))
 
@@ -33,14 +21,11 @@ ours = {
     "neural": timed("neural", 1000),
     "diffusion, 2 samples": timed("diffusion, 2 samples", 10, model=DiffusionModel(samples=2)),
 }
-timed("kalman", 1000, model="kalman")
-for side, budget in ((64, 4), (256, 16), (512, 32)):
-    timed(f"neural, {side}x{side}, {budget} lines", 100, (side, side), budget=budget)
-*_, last = run(LineAgent(), Replay(frames(10)))
+*_, last = run(LineAgent(), Replay(bundled_frames(10)))
 show("one sample", ms=median_ms(last.belief.sample, 99))
 if "--alone" not in sys.argv:
     with TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "frames.npy"), frames(6))
+        np.save(path := Path(folder, "frames.npy"), list(bundled_frames(6)))
         zea = peer("zea", ["torch==2.13.0", "zea==0.1.8"], path)
     show("zea", **zea)
     show("times zea's rate", **{name: zea["ms"] / ms for name, ms in ours.items()})

@@ -14,7 +14,7 @@ from sonoloop.lines.belief import LineBelief
 Task = Callable[[Tensor], Tensor]
 """From an image (depth, line) in [0, 1] to the one number that the exam is for."""
 
-GRAIN = np.array([1.2, 2.2]) / 112  # how far errors go together, as shares of depth and width
+GRAIN = np.array([0.7, 1.2]) / 112  # how far errors go together, as shares of depth and width
 BLUR = np.array([2.0, 1.5]) / 112
 MEMORY = 0.7  # of the focus, since one frame's gradient is patchy
 ELSEWHERE = 0.02  # the focus on pixels that the task ignores, relative to its mean
