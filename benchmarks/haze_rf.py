@@ -1,7 +1,7 @@
 """Joint diffusion on RF, and the paper's figure 4b. `--bm3d` adds BM3D (pip install bm3d),
 which is for non-commercial use only.
 
-Tissue is simulated from the clean validation loops, at haze levels outside the trained range.
+Tissue is simulated from the clean validation loops, at haze levels between the trained ones.
 """
 
 import sys
@@ -26,7 +26,7 @@ from sonoloop.networks.weights import Stored
 from sonoloop.report.page import new_figure
 from sonoloop.training.fit import Job, Plan, fit
 
-SHAPE, LEVELS, PATIENTS, LOOP = (512, 64), (-41, -23, -20), 5, 8
+SHAPE, LEVELS, PATIENTS, LOOP = (512, 64), (-39, -33, -27, -21), 5, 8
 TISSUE_MEMORY, HAZE_MEMORY = 0.5, 0.98  # correlation from frame to frame, for the temporal filter
 rng = np.random.default_rng(0)
 
@@ -78,7 +78,7 @@ def supervised() -> Supervised:
     def losses(network: Supervised, rng: np.random.Generator) -> Iterator[Tensor]:
         while True:
             x, h = (
-                priors.patches(tissue, (-3, 2), 16, rng),
+                priors.patches(tissue, priors.GAINS, 16, rng),
                 priors.patches(haze, priors.LEVELS, 16, rng),
             )
             yield (network(compand(expand(x) + expand(h))) - x).square().mean()

@@ -1,7 +1,7 @@
 """Every feature through Python, the command line and the socket, small and large, with peak memory.
 
 It needs no data: the inputs are pydicom's echo loop, enlarged and repeated. Name `python`,
-`commands`, `video` or `socket` to run that part alone. speed.py and doppler_speed.py time the peers.
+`commands`, `video` or `socket` to run one part. speed.py and doppler_speed.py time the peers.
 """
 
 import json
@@ -138,9 +138,8 @@ def commands() -> None:
     for size, count in (("240p", 300), ("240p", 3000), ("1080p", 300)):
         command("dehaze", recording(size, count))
     plan = Path(FOLDER, "4-runs.toml")
-    plan.write_text(
-        f'files = ["{recording("240p", 300).name}"]\npolicies = ["information"]\nbudgets = [2, 4, 7, 14]'
-    )
+    files = f'files = ["{recording("240p", 300).name}"]'
+    plan.write_text(f'{files}\npolicies = ["information"]\nbudgets = [2, 4, 7, 14]')
     command("study", plan)
 
 

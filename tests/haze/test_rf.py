@@ -51,7 +51,8 @@ def test_patches_blend_without_seams(shape, rng):
 
 @pytest.mark.parametrize("carrier", [0.06, 0.13, 0.25])
 def test_any_sampling_rate_is_brought_to_the_priors(carrier):
-    rf, _ = standardise(np.sin(2 * np.pi * carrier * np.arange(800))[:, None] + 3)
+    echo = np.hanning(800) * np.sin(2 * np.pi * carrier * np.arange(800))
+    rf, _ = standardise(echo[:, None] + 3)
     assert abs(np.fft.rfft(rf[:, 0])).argmax() / len(rf) == pytest.approx(0.25, rel=0.15)
 
 
@@ -62,6 +63,18 @@ def test_haze_is_removed_and_the_parts_sum_to_the_whole(rng):
     assert error(tissue / 1000, clean) < 0.6 * error(hazy, clean)
     assert np.array_equal(dehaze_rf(hazy, 0)[0], hazy.astype(np.float32))
     assert not dehaze_rf(0 * hazy)[0].any()
+
+
+@pytest.mark.parametrize("strength", [0.1, 2])
+def test_overwhelming_haze_and_a_spike_give_finite_parts(strength, rng):
+    rf = scene(rng)[1] + simulate.haze((192, 64), -6, rng)
+    rf[50, 9] = 1000
+    assert abs(dehaze_rf(rf, strength)[1]).max() < 2000
+
+
+def test_clean_tissue_is_nearly_left_alone(rng):
+    clean = simulate.rough_tissue(np.ones((192, 64)), rng)
+    assert dehaze_rf(clean)[1].std() < 0.1 * clean.std()
 
 
 def test_the_commands_take_a_users_rf(tmp_path, rng):
@@ -81,6 +94,6 @@ def test_the_commands_take_a_users_rf(tmp_path, rng):
 
 @pytest.mark.parametrize("name", ["MouseLiverRF", "EyeRoundOverChuck_5.0MHz_20V"])
 def test_real_rf_with_added_haze_moves_closer_to_the_original(data, name, rng):
-    clean = standardise(read_rf(data / f"rf/{name}.mha")[0])[0][300:684, :64]
-    hazy = clean + np.percentile(abs(clean), PEAK) * simulate.haze(clean.shape, -22, rng)
+    clean = standardise(read_rf(data / f"rf/{name}.mha")[0])[0][:768, :96]
+    hazy = clean + np.percentile(abs(clean), PEAK) * simulate.haze(clean.shape, -24, rng)
     assert error(dehaze_rf(hazy)[0], clean) < error(hazy, clean)

@@ -278,7 +278,7 @@ def test_focused_transmits_through_the_beamformer_reach_the_agent(rng):
 @pytest.mark.parametrize("channels", [False, True])
 def test_the_doppler_agent_is_served(channels, rng):
     sequence = Sequence(gates=DEPTH_GATES, pulses=300) if channels else Sequence()
-    heart = Heart(Scenario(15, 20), sequence, np.full(99, 150), rng)
+    heart = Heart(Scenario(15, 20), sequence, np.full(200, 150), rng)
     heart.angles[:] = 7
     scanner = (FullChain if channels else NarrowBand)(heart, rng)
     with (

@@ -20,6 +20,7 @@ LOWEST_RATE = 200.0
 MULTIPLES = np.arange(1, 5)
 SIGNIFICANCE = 3.5
 REPEATS = 0.45  # a shorter period wins if it correlates this well, relative to the one found
+STEADY = 0.002  # variance of the level that a tone stays under; noise alone has 0.01
 DOUBT = 1.5  # standard deviations by which it must fall short of that to be ruled out
 
 
@@ -91,7 +92,7 @@ def _activity(samples: np.ndarray, rate: float) -> tuple[np.ndarray, float]:
     level = ndimage.uniform_filter1d(level, 3, 1)
     variance = level.var(1, keepdims=True) + 1e-12
     excess = (variance - 0.8 * variance.min()) / variance
-    return level * excess / variance**0.25, rate / hop
+    return level * excess / variance**0.25 * (variance.max() > STEADY), rate / hop
 
 
 def _read(activity: np.ndarray, rate: float) -> Reading:
@@ -127,7 +128,13 @@ def _read(activity: np.ndarray, rate: float) -> Reading:
     bpm, significance = float(CANDIDATES[best]), float(scores[best])
     again = peaks[best, 1:] @ weights[1:] > 0.1 * peaks[best, 0] > 0  # two clicks are no rhythm
     hum = correlation[round(BURST * rate) : round(periods[-1] * rate)].max() > 0.8 * found
+    # A few loud knocks line up by chance more often than Bartlett's formula allows for.
+    total = activity.sum(0) - activity.sum(0).mean()
+    skew = np.mean(total**3) / (total.std() ** 3 + 1e-20)
     trusted = (
-        significance > SIGNIFICANCE and again and not hum and SLOWEST - 2 <= bpm <= FASTEST + 4
+        significance > SIGNIFICANCE + np.clip(skew - 1, 0, 3)
+        and again
+        and not hum
+        and SLOWEST - 2 <= bpm <= FASTEST + 4
     )
     return Reading(bpm if trusted else None, significance)

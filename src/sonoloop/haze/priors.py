@@ -1,6 +1,7 @@
 """Training the two RF priors, on unpaired patches."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,15 @@ from sonoloop.errors import InputError
 from sonoloop.files.collection import load_recording
 from sonoloop.files.rf import read_rf
 from sonoloop.haze import simulate
-from sonoloop.haze.rf import PEAK, RFPriors, checked_rf, compand, standardise
+from sonoloop.haze.rf import PEAK, RFPriors, checked_rf, compand, expand, standardise
 from sonoloop.training.fit import Job
 from sonoloop.training.priors import prior_loss, steady
 
-PATCH, BATCH = (64, 48), 12
-FRAME, FRAMES_A_LOOP, HAZE_FRAMES = (1024, 128), 6, 150  # that are simulated
-LEVELS = -38.0, -26.0  # of haze, in dB relative to the tissue's peak
+PATCH, BATCH = (64, 48), 16
+FRAME, FRAMES_A_LOOP, HAZE_FRAMES = (1024, 128), 8, 150  # that are simulated
+LEVELS = -42, -36, -30, -24, -18  # of haze, in dB relative to the tissue's peak
+CLEAR_SHARE = 0.2  # of sums that get no haze
+GAINS = -3, -2, -1, 0, 1, 2  # of tissue, in dB
 
 
 def _recorded(rf: np.ndarray, size: Callable[[np.ndarray], float]) -> list[np.ndarray]:
@@ -38,7 +41,8 @@ def tissue_frames(
         else:
             loop, region = load_recording(path, geometry)
             maps = simulate.echogenicity(rng.choice(loop, FRAMES_A_LOOP), region, FRAME)
-            frames += [simulate.tissue(amplitude, rng) for amplitude in maps]
+            kinds = cycle([simulate.tissue, simulate.rough_tissue])
+            frames += [next(kinds)(amplitude, rng) for amplitude in maps]
     return frames
 
 
@@ -54,14 +58,14 @@ def haze_frames(paths: Sequence[Path], axes: str | None) -> list[np.ndarray]:
 
 def patches(
     frames: Sequence[np.ndarray],
-    decibels: tuple[float, float],
+    decibels: Sequence[float],
     count: int,
     rng: np.random.Generator,
 ) -> Tensor:
     cut = []
     for index in rng.integers(len(frames), size=count):
         top, left = rng.integers(np.subtract(frames[index].shape, PATCH) + 1)
-        gain = rng.choice([-1, 1]) * 10 ** (rng.uniform(*decibels) / 20)
+        gain = rng.choice([-1, 1]) * 10 ** (rng.choice(decibels) / 20)
         patch = frames[index][top : top + PATCH[0], left : left + PATCH[1]]
         cut.append(gain * patch[:, :: rng.choice([-1, 1])])
     return compand(torch.tensor(np.stack(cut)[:, None], dtype=torch.float32))
@@ -74,11 +78,16 @@ def rf_job(
     unseen: Sequence[np.ndarray],
 ) -> Job[RFPriors]:
     """`unseen` is tissue to validate on."""
-    held_out = patches(unseen, (0, 0), 64, np.random.default_rng(0))
+    held_out = patches(unseen, [0], 64, np.random.default_rng(0))
 
     def losses(priors: RFPriors, rng: np.random.Generator) -> Iterator[Tensor]:
         while True:
-            clean = prior_loss(priors.tissue, patches(tissue, (-3, 2), BATCH, rng))
-            yield clean + prior_loss(priors.haze, patches(haze, LEVELS, BATCH // 2, rng))
+            x, h = patches(tissue, GAINS, BATCH, rng), patches(haze, LEVELS, BATCH, rng)
+            # The sources are independent, so any two patches sum to a hazy one.
+            share = torch.rand(BATCH, 1, 1, 1) > CLEAR_SHARE
+            parts = torch.stack([x, h * share]).to(priors.device)
+            miss = priors.guess(compand(expand(parts).sum(0))) - parts
+            guessing = (miss.square().mean((0, 2, 3, 4)) + 1e-3).log().mean()
+            yield prior_loss(priors.tissue, x[::2]) + prior_loss(priors.haze, h[::3]) + guessing
 
     return Job(priors, losses, lambda trained: steady(trained.tissue, held_out), 4e-3)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import signal
+from scipy import ndimage, signal
 from torch import Tensor
 
 from sonoloop.errors import InputError
@@ -17,16 +17,21 @@ from sonoloop.haze.bmode import check_strength
 from sonoloop.inference.diffusion import ddim, diffuse, noise_levels
 from sonoloop.inference.separation import joint, tiled
 from sonoloop.networks.denoiser import DenoiserNet
+from sonoloop.networks.patches import PatchNet
 from sonoloop.networks.weights import Stored
 
 MU = 255.0
 CARRIER = 0.25  # cycles a sample, to which every recording is resampled
 PEAK = 99.9  # the percentile of |RF| that is scaled to 1
 RANGE = 60.0  # dB shown of a log envelope
-HIGHEST, LOWEST, STEPS = 0.5, 0.015, 40
+HIGHEST, LOWEST, STEPS = 0.15, 0.015, 20
 FRESH = 0.65  # share of the noise that is drawn anew at each step
 SAMPLES = 3  # that are averaged
+NEIGHBOURHOOD = 12, 4  # samples and lines over which a power is local
+MOST_TRUST = 0.9
+HEADROOM = 0.1  # by which a companded part may exceed the whole
 TILE, OVERLAP = 384, 32
+RINGING = 12  # samples at either end of a line that filters distort
 SHORTEST = 32  # samples of a line
 
 
@@ -35,7 +40,7 @@ def compand(x: Tensor) -> Tensor:
 
 
 def expand(x: Tensor) -> Tensor:
-    return x.sign() * torch.expm1(x.abs().clamp(max=1.5) * log1p(MU)) / MU
+    return x.sign() * torch.expm1(x.abs() * log1p(MU)) / MU
 
 
 def log_envelope(rf: np.ndarray, peak: float | None = None) -> np.ndarray:
@@ -49,7 +54,7 @@ def standardise(rf: np.ndarray) -> tuple[np.ndarray, Fraction]:
     """`rf` (..., sample, line) in the priors' band, and by how much it was upsampled."""
     high_passed = signal.sosfiltfilt(signal.butter(2, 0.04, "high", output="sos"), rf, -2)
     # The brightest echoes are tissue's, however much haze of another frequency lies around them.
-    analytic = signal.hilbert(high_passed, axis=-2)
+    analytic = signal.hilbert(high_passed, axis=-2)[..., RINGING:-RINGING, :]
     turn = analytic[..., 1:, :] * analytic[..., :-1, :].conj()
     centre = np.median(abs(np.angle(turn[abs(turn) >= np.percentile(abs(turn), 99.5)]))) / (
         2 * np.pi
@@ -61,13 +66,22 @@ def standardise(rf: np.ndarray) -> tuple[np.ndarray, Fraction]:
 
 
 class RFPriors(Stored):
-    """Denoisers of companded RF."""
+    """Denoisers of companded RF, and a first guess at the split for them to start from.
+
+    Joint sampling hardly changes the amount of haze that it starts with, so the guess sets that.
+    """
 
     kind = "haze-rf"
 
     def __init__(self, widths: Sequence[int] = (32, 48)) -> None:
         super().__init__(widths=list(widths))
         self.tissue, self.haze = (DenoiserNet(1, 4, widths, 0.0, 0.3) for _ in range(2))
+        self.first = PatchNet(1, 4, 4, [*widths, widths[-1]])
+
+    def guess(self, y: Tensor) -> Tensor:
+        """Tissue and haze, stacked on a new axis 0, of `y` (batch, 1, sample, line)."""
+        detail, gain = self.first(3 * y).transpose(0, 1)[:, :, None].chunk(2)
+        return (0.5 + gain) * y + detail / 3
 
 
 def checked_rf(rf: ArrayLike) -> np.ndarray:
@@ -119,9 +133,17 @@ def _sample_haze(
         tiled(priors.haze, TILE, OVERLAP),
         lambda x, h: compand(expand(x) + strength * expand(h)),
         y,
+        max(1.0, float(y.abs().max())) + HEADROOM,
     )
     levels = noise_levels(steps, HIGHEST, LOWEST)
-    both = ddim(
-        denoise, diffuse(y.expand(2, SAMPLES, -1, -1, -1), levels[0], rng), levels, rng, FRESH
-    )
-    return strength * expand(both[1]).mean(0)[0].numpy(force=True)
+    guess = priors.guess(y)[1]
+    start = torch.stack([compand(expand(y) - strength * expand(guess)), guess])
+    noisy = diffuse(start.expand(-1, SAMPLES, -1, -1, -1), levels[0], rng)
+    haze = expand(ddim(denoise, noisy, levels, rng, FRESH)[1]).mean(0)[0].numpy(force=True)
+    return strength * _trust(haze, frame) * haze
+
+
+def _trust(haze: np.ndarray, frame: np.ndarray) -> float:
+    """High if a twelfth of `frame` is haze alone. If none is, it may be tissue that looks alike."""
+    found, whole = (ndimage.gaussian_filter(x * x, NEIGHBOURHOOD) for x in (haze, frame))
+    return min(float(np.quantile(found / (whole + 1e-12), 0.92)) ** 2, MOST_TRUST)

@@ -37,6 +37,28 @@ def tissue(amplitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rf / np.percentile(abs(rf), PEAK)
 
 
+def rough_tissue(amplitude: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`tissue` as less ideal scanners see other organs, so that a prior does not take it for haze.
+
+    It has less contrast, uneven gain, a pulse with skirts, out-of-focus echoes and noise.
+    """
+    depth = np.linspace(0, 1, len(amplitude))[:, None]
+    amplitude = amplitude ** rng.uniform(0.1, 1) * 10 ** (-rng.uniform(-0.2, 1.5) * depth)
+    scatterers = amplitude * rng.standard_normal(amplitude.shape, np.float32)
+    centre, bandwidth, beam = (
+        CARRIER * rng.uniform(0.8, 1.15),
+        rng.uniform(0.02, 0.05),
+        rng.uniform(0.3, 1),
+    )
+    rf = (
+        _image(scatterers, centre, bandwidth, beam)
+        + rng.uniform(0, 0.6) * _image(scatterers, centre, rng.uniform(0.08, 0.2), beam)
+        + rng.uniform(0, 2) * _image(scatterers, centre, bandwidth, rng.uniform(1.5, 8))
+    )
+    noise = 10 ** rng.uniform(-3.5, -2.2) * rng.standard_normal(rf.shape)
+    return (rf / np.percentile(abs(rf), PEAK) + noise).astype(np.float32)
+
+
 def haze(shape: tuple[int, int], decibels: float, rng: np.random.Generator) -> np.ndarray:
     """Multipath clutter whose root mean square is `decibels` relative to 1.
 

@@ -11,21 +11,27 @@ NEWTON_STEPS = 2
 
 
 def joint(
-    first: Denoiser, second: Denoiser, mix: Callable[[Tensor, Tensor], Tensor], y: Tensor
+    first: Denoiser,
+    second: Denoiser,
+    mix: Callable[[Tensor, Tensor], Tensor],
+    y: Tensor,
+    bound: float = float("inf"),
 ) -> Denoiser:
     """The denoiser of both sources, stacked on axis 0, given y = mix(x, h) (eq. 29, 30).
 
     Each source is denoised by its own prior. Then both step down the data term |y - mix|^2, by the
-    length that Newton's method gives each pixel, so `mix` must work pixel by pixel.
+    length that Newton's method gives each pixel, so `mix` must work pixel by pixel. Estimates stay
+    within `bound`, since a step overshoots where `mix` is nearly flat.
     """
 
     def denoise(both: Tensor, sigma: float) -> Tensor:
-        both = torch.stack([first(both[0], sigma), second(both[1], sigma)])
+        both = torch.stack([first(both[0], sigma), second(both[1], sigma)]).clamp(-bound, bound)
         for _ in range(NEWTON_STEPS):
             with torch.enable_grad():
                 mixed = mix(*(both := both.detach().requires_grad_()))
                 (slope,) = torch.autograd.grad(mixed.sum(), both)
             both = both.detach() + slope * (y - mixed.detach()) / (slope.square().sum(0) + 1e-9)
+            both = both.clamp(-bound, bound)
         return both
 
     return denoise
