@@ -1,4 +1,4 @@
-"""The steering scenario on the real traces: 16 episodes for each policy and SNR."""
+"""The steering scenario on the real traces: 16 episodes a policy and SNR, 8 a mismatch."""
 
 import os
 
@@ -17,9 +17,9 @@ from sonoloop.files.doppler import read_trace
 
 SEED = 2027
 CURVES = {
-    "balanced": (-100, -12, -10, -8, -7, -6, -5, 0, 20),
-    "peak": (-2, -1, 0),
-    "fixed": (18, 20, 22),
+    "balanced": (-100, -10, -8, -7, -6, -5, 0, 20),
+    "peak": (-1, 0),
+    "fixed": (20, 22, 24),
     "logdet": (-6, 20),
     "mixture": (-6,),
     "power": (-6,),
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     cases = [
         (f"{p} at {snr} dB", Scenario(snr), p, 1) for p, snrs in CURVES.items() for snr in snrs
     ]
-    cases += [(name, scenario, "balanced", 3) for name, scenario in MISMATCHES.items()]
+    cases += [(name, scenario, "balanced", 2) for name, scenario in MISMATCHES.items()]
     with ProcessPoolExecutor() as pool:
         for label, scenario, policy, stride in cases:
             runs = pool.map(partial(one, scenario, policy), range(16)[::stride], traces[::stride])

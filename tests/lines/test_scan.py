@@ -44,7 +44,7 @@ def test_burned_in_text_and_the_files_name_reach_no_output(tmp_path):
         videos.append(decoded(out / "scan.mp4").astype(float))
         outputs.append((region, sonoloop.load_run(out / "run.h5").mean.tobytes()))
     assert outputs[0] == outputs[1]
-    assert abs(videos[0] - videos[1]).max() < 100  # the encoder does not repeat bit for bit
+    assert abs(videos[0] - videos[1]).max() < 100  # an encoder need not repeat bit for bit
 
 
 def test_geometry_overrides_what_was_found_and_nothing_is_overwritten_unasked(tmp_path):

@@ -22,8 +22,8 @@ AMPLITUDES = -16.0, 50.0
 SPECKLE = 0.75  # deviation of a strong echo's log power
 WALK = np.array([0.2, 3e-4, 5.0, 0.3, 0.15, 0.03])  # a step
 INERTIA = 0.9
-JUMPS = 0.03  # share of particles, a step, whose angle is drawn afresh
-RELAPSES = 0.01  # and the same for each of depth, amplitude and size
+JUMPS, JUMP = 0.08, 14.0  # share of particles, a step, whose angle jumps; deviation in degrees
+RELAPSES = 0.01  # share for which each of angle, depth, amplitude and size is drawn afresh
 
 
 class Observation(NamedTuple):
@@ -81,13 +81,12 @@ class HeartModel:
         moved = states + WALK * rng.standard_normal(states.shape, np.float32)
         moved[:, VELOCITY] -= (1 - INERTIA) * states[:, VELOCITY]
         moved[:, ANGLE] += moved[:, VELOCITY]
-        for column, share in (
-            (ANGLE, JUMPS),
-            (DEPTH, RELAPSES),
-            (AMPLITUDE, RELAPSES),
-            (SIZE, RELAPSES),
-        ):
-            lost = rng.integers(len(states), size=rng.binomial(len(states), share))
+        jumping = rng.integers(len(states), size=rng.binomial(len(states), JUMPS))
+        landing = moved[jumping, ANGLE] + rng.normal(0, JUMP, len(jumping))
+        inside = (self._low[ANGLE] < landing) & (landing < self._high[ANGLE])
+        moved[jumping[inside], ANGLE] = landing[inside]
+        for column in (ANGLE, DEPTH, AMPLITUDE, SIZE):
+            lost = rng.integers(len(states), size=rng.binomial(len(states), RELAPSES))
             moved[lost, column] = rng.uniform(self._low[column], self._high[column], len(lost))
         return moved.clip(self._low, self._high, moved)
 
