@@ -3,6 +3,8 @@
 The faulty model uses the first 1,000 images, and the CNN's objectives the first 50.
 """
 
+import sys
+
 import torch
 from common import DOCS, data, show
 
@@ -27,22 +29,31 @@ def table(name: str, policies: list[str], count: int = len(LABELS)) -> Curves:
     return result
 
 
-timed = [("gaussian", policy, 0.01) for policy in (*OBJECTIVES, "pre-processed")]
-for name, policy, threshold in [
-    *(("learned", "learned", h) for h in (load_model("learned").threshold, 0.01)),
-    *timed,
-]:
-    (result,), ms = score(load_model(name), POLICIES[policy], IMAGES, LABELS, [threshold])
-    show(f"{name}, {policy}", **result._asdict(), seconds=ms * len(LABELS) / 1e3)
-gaussian = load_model("gaussian")
-values = gaussian.pyramid.transform(IMAGES).double() / 255
-total = sum(
-    gaussian.log_likelihood(torch.full_like(LABELS, t), x) for t, x in enumerate(values.unbind(1))
-)
-show("gaussian, every coefficient", accuracy=(total.argmax(1) == LABELS).double().mean().item())
+def times() -> None:
+    timed = [("gaussian", policy, 0.01) for policy in (*OBJECTIVES, "pre-processed")]
+    for name, policy, threshold in [
+        *(("learned", "learned", h) for h in (load_model("learned").threshold, 0.01)),
+        *timed,
+    ]:
+        (result,), ms = score(load_model(name), POLICIES[policy], IMAGES, LABELS, [threshold])
+        show(f"{name}, {policy}", **result._asdict(), seconds=ms * len(LABELS) / 1e3)
 
-networks = {"learned": table("learned", ["learned"])["learned"]}
-networks |= {f"CNN, {k}": v for k, v in table("cnn", ["pre-processed", "random"]).items()}
-table("cnn", list(OBJECTIVES), 50)
-panels = {"Gaussian": table("gaussian", EVERY), "Faulty": table("faulty", EVERY, 1000)}
-curves_plot(panels | {"Networks": networks}).savefig(DOCS / "fovea.png")
+
+def tables() -> None:
+    gaussian = load_model("gaussian")
+    values = gaussian.pyramid.transform(IMAGES).double() / 255
+    total = sum(
+        gaussian.log_likelihood(torch.full_like(LABELS, t), x)
+        for t, x in enumerate(values.unbind(1))
+    )
+    show("gaussian, every coefficient", accuracy=(total.argmax(1) == LABELS).double().mean().item())
+
+    networks = {"learned": table("learned", ["learned"])["learned"]}
+    networks |= {f"CNN, {k}": v for k, v in table("cnn", ["pre-processed", "random"]).items()}
+    table("cnn", list(OBJECTIVES), 50)
+    panels = {"Gaussian": table("gaussian", EVERY), "Faulty": table("faulty", EVERY, 1000)}
+    curves_plot(panels | {"Networks": networks}).savefig(DOCS / "fovea.png")
+
+
+for part in sys.argv[1:] or ["times", "tables"]:
+    {"times": times, "tables": tables}[part]()

@@ -106,7 +106,7 @@ NETWORK = supervised()
 METHODS: dict[str, tuple[Callable[[Scene, float], np.ndarray], tuple[float, ...]]] = {
     "joint diffusion": (
         lambda s, gamma: log_envelope(dehaze_rf(s.loop[0], gamma)[0], 1),
-        (0, 0.2, 1, 2),
+        (0, 0.5, 1, 2),
     ),
     "low-rank temporal filter": (low_rank, (0, 0.5, 0.8, 1)),
     "supervised network": (network_method, (0, 0.5, 0.8, 1)),
@@ -126,7 +126,7 @@ for axes, level in zip(figure.subplots(1, len(LEVELS)), LEVELS, strict=True):
             show(f"haze at {level} dB, {name} {strength}", **row)
         axes.plot([row["width"] for row in rows], [row["gcnr"] for row in rows], "o-", label=name)
     axes.set(title=f"haze at {level} dB", xlabel="speckle width, over the truth's", ylabel="gCNR")
-axes.legend()
+figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
 figure.savefig(DOCS / "haze.png")
 
 for path in sorted((data() / "rf").glob("*.mha")):

@@ -17,6 +17,7 @@ from sonoloop.report.page import new_figure
 
 FRAMES, SAMPLES = 16, 4
 LOOPS = [loop[:FRAMES] for loop in echo_loops()]
+TRUE_OCTAVES = lateral_octaves(np.concatenate(LOOPS))
 
 
 def measure(name: str, **options: Any) -> dict[str, dict[str, Any]]:
@@ -39,7 +40,7 @@ def measure(name: str, **options: Any) -> dict[str, dict[str, Any]]:
                 images[kind].append(image)
     results = {}
     for kind, table in rows.items():
-        octaves = lateral_octaves(np.array(images[kind])) - lateral_octaves(np.concatenate(LOOPS))
+        octaves = (lateral_octaves(np.array(images[kind])) - TRUE_OCTAVES).numpy()
         figures = averages(table) | {"ms": np.median([row["ms"] for row in table])}
         show(f"{name}, {kind}", **figures, octaves_db=octaves.astype(float).round(1).tolist())
         each = np.reshape([row["mae"] for row in table], (-1, FRAMES)).mean(1)

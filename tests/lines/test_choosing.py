@@ -5,7 +5,9 @@ from support import beating, cli, screen
 
 import sonoloop
 from sonoloop import InputError, LineAgent, Replay
+from sonoloop.files.survey import survey
 from sonoloop.lines.coverage import overdue
+from sonoloop.lines.replay import resample
 from sonoloop.lines.ventricle import beats
 
 
@@ -48,17 +50,23 @@ def test_a_mean_budget_holds_and_spends_on_motion():
         len(b.lines)
         for b in beliefs(np.concatenate([still, beating(90)[::3]] * 2), mean_budget=6.5)
     ]
-    assert np.mean(counts) == pytest.approx(6.5, rel=0.03)
+    assert np.mean(counts) == pytest.approx(6.5, rel=0.05)  # it ends in motion, and so in debt
     assert np.mean(counts[31:39]) > np.mean(counts[20:30])
 
 
+def error_over(target, frames):
+    return np.mean(abs([b.mean for b in beliefs(frames, target_error=target)] - frames)) / target
+
+
 @pytest.mark.parametrize("target", [0.01, 0.02])
-def test_a_target_error_is_held(target):
-    frames = beating(80)[::2]
-    error = np.mean(
-        [abs(b.mean - f) for b, f in zip(beliefs(frames, target_error=target), frames, strict=True)]
-    )
-    assert error == pytest.approx(target, rel=0.25)
+def test_a_target_error_is_not_passed_on_a_phantom(target):
+    assert 0.5 < error_over(target, beating(80)[::2]) < 1.15
+
+
+@pytest.mark.parametrize("target", [0.012, 0.022])
+def test_a_target_error_is_held_on_a_heart(target, data):
+    frames = np.stack([*resample(survey(data / "echo/val/clean-53.mkv"), (112, 112)).frames])
+    assert error_over(target, frames) == pytest.approx(1, abs=0.15)
 
 
 def test_two_kinds_of_budget_are_refused():

@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import Cine, check_size, grey, is_colourful
@@ -34,15 +35,16 @@ def read_video(path: Path) -> Cine:
         turns = round(first.rotation / 90)
         aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if turns % 2 else 1)
         colourful = is_colourful(first.to_ndarray(format="rgb24"))
-        size = {"width": first.width, "height": first.height}
+        size = first.width, first.height
 
     def frames() -> Iterator[np.ndarray]:
+        convert = VideoReformatter().reformat  # one for all frames: setting it up is slow
         with _open(path) as container:
             for frame in _decode_whole(container, rate or 30):
                 if frame.format.is_rgb or frame.format.has_palette:
-                    picture = grey(frame.to_ndarray(format="rgb24", **size))
+                    picture = grey(convert(frame, *size, "rgb24").to_ndarray())
                 else:
-                    picture = frame.to_ndarray(format="gray", **size)
+                    picture = convert(frame, *size, "gray").to_ndarray()
                 yield np.rot90(picture, turns)
 
     return Cine(frames, rate, None if aspect == 1 else aspect, colourful=colourful)

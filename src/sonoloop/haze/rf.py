@@ -136,11 +136,11 @@ def _sample_haze(
         max(1.0, float(y.abs().max())) + HEADROOM,
     )
     levels = noise_levels(steps, HIGHEST, LOWEST)
-    guess = priors.guess(y)[1]
-    start = torch.stack([compand(expand(y) - strength * expand(guess)), guess])
+    guess = expand(priors.guess(y)[1]) / max(strength, 1)  # taking away more would add it again
+    start = compand(torch.stack([expand(y) - strength * guess, guess]))
     noisy = diffuse(start.expand(-1, SAMPLES, -1, -1, -1), levels[0], rng)
     haze = expand(ddim(denoise, noisy, levels, rng, FRESH)[1]).mean(0)[0].numpy(force=True)
-    return strength * _trust(haze, frame) * haze
+    return strength * _trust(max(strength, 1) * haze, frame) * haze
 
 
 def _trust(haze: np.ndarray, frame: np.ndarray) -> float:

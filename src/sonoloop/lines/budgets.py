@@ -13,7 +13,7 @@ from sonoloop.lines.surprise import TOLERATED
 EAGERNESS = 1.0  # how strongly a mean budget follows the forecast's variance
 USUAL_MEMORY = 0.85  # of the variance that counts as usual
 REPAYMENT = 15.0  # frames over which overspending is paid back
-OPENING = 2.3  # times the mean budget, in the first frame
+OPENING = 3.0  # times the mean budget, in the first frame
 ERROR_A_STD = 0.75  # the mean absolute error over the mean standard deviation; 0.8 if Gaussian
 HEED = 0.4  # the exponent of surprise in the expected error
 ELASTICITY = 2.0  # halving the error takes about 2^2 times the lines

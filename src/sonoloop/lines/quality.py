@@ -1,7 +1,9 @@
 """Figures for beliefs and their samples."""
 
 import numpy as np
+import torch
 from scipy.special import erf
+from torch import Tensor
 
 
 def gaussian_crps(error: np.ndarray, std: np.ndarray) -> np.ndarray:
@@ -19,10 +21,11 @@ def sample_crps(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return abs(samples - truth).mean(0) - np.einsum("n,n...->...", rank, np.sort(samples, 0))
 
 
-def lateral_octaves(frames: np.ndarray) -> np.ndarray:
+def lateral_octaves(frames: np.ndarray | Tensor) -> Tensor:
     """Mean power across the lines, in dB, at 1, 2-3, 4-7, ... cycles a width."""
-    width = frames.shape[-1]
-    tapered = (frames - frames.mean(-1, keepdims=True)) * np.hanning(width)
-    power = (abs(np.fft.rfft(tapered)) ** 2).reshape(-1, width // 2 + 1).mean(0)
-    starts = 2 ** np.arange(int(np.log2(width // 2)) + 1)
-    return 10 * np.log10(np.add.reduceat(power, starts) + 1e-12)
+    x = torch.as_tensor(frames)
+    width = x.shape[-1]
+    tapered = (x - x.mean(-1, keepdim=True)) * torch.hann_window(width, False, device=x.device)
+    power = torch.fft.rfft(tapered).abs().square().flatten(0, -2).mean(0)
+    octaves = [power[2**n : 2 ** (n + 1)].sum() for n in range((width // 2).bit_length())]
+    return 10 * (torch.stack(octaves) + 1e-12).log10()

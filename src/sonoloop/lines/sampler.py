@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from sonoloop.lines.quality import lateral_octaves
 from sonoloop.networks.patches import PatchNet
 from sonoloop.networks.weights import Stored
 
 GRAINS = ((0.1, 0.1), (0.5, 1.0), (0.8, 2.0), (1.6, 3.5))  # blur of each noise, (depth, line)
 FIRST_GAINS = (0.1, 0.4, 0.6, 0.5)
+COLOUR = 0.03  # the loss for each dB of error in the spectrum
 AT_ONCE = 16  # samples, which bounds memory
 
 
@@ -76,4 +78,6 @@ def sampler_loss(sampler: Sampler, mean: Tensor, std: Tensor, truth: Tensor) -> 
     for view in _views(errors):
         one, other, apart, plain = view.abs().mean((2, 3)).T
         scores.append(((one + other - apart) / (2 * plain.detach() + 1e-4)).mean())
-    return (scores[0] + torch.stack(scores).mean()) / 2
+    # The finest octave holds too little power for those scores to notice an excess in it.
+    colour = F.smooth_l1_loss(lateral_octaves(first), lateral_octaves(truth))
+    return (scores[0] + torch.stack(scores).mean()) / 2 + COLOUR * colour
