@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from sonoloop.acoustics.geometry import Geometry
 from sonoloop.files.collection import Recording
 
-STILL_SHARE = 0.15  # of clips, where there are both loops and stills
-FROZEN_SHARE = 0.03  # of clips from loops: one frame, treated as a still
+STILL_SHARE = 0.1  # of clips, where there are both loops and stills
+FROZEN_SHARE = 0.02  # of clips from loops: one frame, treated as a still
 
 
 def clip(
@@ -38,7 +38,7 @@ def clip(
     gamma, gain = np.exp(rng.normal(0, [0.15, 0.15])) * ([1.1, 0.9] if still else 1)
     floor = rng.uniform(0, 0.15) * (rng.random() < 0.1)
     flicker = rng.uniform(0, 0.08) * (rng.random() < (0.5 if still else 0.03))
-    speed = rng.choice([1, -1, 2, -2], p=[0.7, 0.2, 0.08, 0.02])
+    speed = rng.choice([1, -1, 2], p=[0.9, 0.04, 0.06])
     first, period = rng.integers(len(frames)) if speed < 0 else 0, max(2 * len(frames) - 2, 1)
     first += rng.integers(max(len(frames) - (4 if anywhere else 40), 1))
     grid = _grid(geometry, depth, line, frames.shape[1:])
@@ -64,7 +64,7 @@ def _view(
         span = 1 - closeness * rng.random()
         axes.append(rng.uniform(0, 1 - span) + np.linspace(0, span, size))
     down, across = np.meshgrid(
-        axes[0], axes[1][:: rng.choice([1, -1], p=[0.65, 0.35])], indexing="ij"
+        axes[0], axes[1][:: rng.choice([1, -1], p=[0.75, 0.25])], indexing="ij"
     )
     down = down + rng.normal(0, 0.04) * (across - 0.5) * np.sin(np.pi * down)
     return (across, down) if turned else (down, across)

@@ -33,6 +33,7 @@ INPUTS = {  # and their axes that vary
     "hidden": (None, None, "tall", "wide"),
     "predicted": (None, "depth", "width"),
     "doubt": (None, "depth", "width"),
+    "last": (None, "depth", "width"),
     "lines": (None, "k"),
     "columns": (None, "depth", "k"),
     "whiten": (None, "k", "k"),
@@ -62,7 +63,7 @@ class _Flat(nn.Module):
 
     def forward(self, *x: Tensor) -> tuple[Tensor, ...]:
         kalman = KalmanState(Prior(*x[:2]), Gaussian(*x[2:4]), x[0])
-        state, estimate = self.network(NeuralState(kalman, Layout(*x[4:7]), *x[7:10]), *x[10:])
+        state, estimate = self.network(NeuralState(kalman, Layout(*x[4:7]), *x[7:11]), *x[11:])
         return *state.kalman.predicted, state.hidden, state.doubt, *estimate
 
 
@@ -118,7 +119,8 @@ class Compiled:
             Estimate(*rest),
             state.kalman._replace(predicted=Gaussian(mean, covariance)),
         )
-        return NeuralState(kalman, state.layout, hidden, estimate.next_mean, doubt), estimate
+        images = estimate.next_mean, doubt, estimate.mean.clone()  # the caller may write to its own
+        return NeuralState(kalman, state.layout, hidden, *images), estimate
 
 
 def export() -> None:

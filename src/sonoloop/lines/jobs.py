@@ -1,6 +1,7 @@
 """How each line model is trained and validated."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -68,7 +69,7 @@ def closed_loop_errors(model: LineModel, loops: Sequence[np.ndarray]) -> dict[st
 
 def filter_job(network: F, train: Sequence[Recording], held_out: Sequence[Recording]) -> Job[F]:
     """Trains the Kalman filter's 19 numbers, or the neural filter, in the closed loop."""
-    unroll, rate = (4, 2.5e-3) if isinstance(network, NeuralFilter) else (20, 0.06)
+    unroll, rate = (4, 1.5e-3) if isinstance(network, NeuralFilter) else (20, 0.06)
     loops = validation_loops(held_out)
 
     def losses(network: F, rng: np.random.Generator) -> Iterator[Tensor]:
@@ -150,4 +151,5 @@ def line_job(
     if start is None:
         network.kalman = KalmanFilter.load()
     network.kalman.requires_grad_(False)
-    return filter_job(network, train, held_out)
+    job = filter_job(network, train, held_out)
+    return job if start is None else replace(job, rate=job.rate / 3)  # or it forgets too much

@@ -22,11 +22,12 @@ from sonoloop.lines.kalman import (
     paste,
     selection,
 )
+from sonoloop.lines.matching import Matching
 from sonoloop.networks.unet import UNet, pad_to, zeroed
 from sonoloop.networks.weights import Stored
 
 PATCH = 4  # pixels a side of the network's finest cell
-INPUTS, SMOOTH, SHARP = 7, 8, 4  # images in; fields out, at cell and at pixel resolution
+INPUTS, SMOOTH, SHARP = 7, 11, 4  # images in; fields out, at cell and at pixel resolution
 CONTRAST = 8.0  # brings differences between images to about unit size
 TYPICAL_LOG_VARIANCE, LOG_VARIANCE_RANGE = -7.0, 7.0
 
@@ -45,6 +46,7 @@ class NeuralState(NamedTuple):
     hidden: Tensor  # (batch, channel, depth / PATCH, line / PATCH)
     predicted: Tensor  # (batch, depth, line)
     doubt: Tensor  # the prediction's log-variance, scaled to (-1, 1)
+    last: Tensor  # the last frame's mean
 
 
 def _variance(doubt: Tensor) -> Tensor:
@@ -59,6 +61,7 @@ class NeuralFilter(Stored):
         self.kalman = KalmanFilter().requires_grad_(False)
         self.stem = nn.Conv2d(INPUTS, widths[0], PATCH, PATCH)
         self.recall = nn.Conv2d(memory, widths[0], 1)
+        self.matching = Matching(widths[0])
         self.unet = UNet(widths)
         self.remember = nn.Conv2d(widths[0], 2 * memory, 1)
         self.smooth = zeroed(nn.Conv2d(widths[0], SMOOTH, 1))
@@ -77,7 +80,7 @@ class NeuralFilter(Stored):
         )
         layout = Layout(grid, tall[:, : shape[0]].T.contiguous(), wide[:, : shape[1]].contiguous())
         doubt = torch.full_like(estimate.mean, 0.6)
-        return NeuralState(kalman, layout, hidden, estimate.mean, doubt), estimate
+        return NeuralState(kalman, layout, hidden, estimate.mean, doubt, estimate.mean), estimate
 
     def forward(
         self, state: NeuralState, lines: Tensor, columns: Tensor, whiten: Tensor | None = None
@@ -110,27 +113,36 @@ class NeuralFilter(Stored):
             staleness[:, None].expand_as(predicted),
         ]
         stacked = pad_to(torch.stack(images, 1), PATCH)
-        features = self.unet(self.recall(state.hidden) + self.stem(stacked))
+        features = self.recall(state.hidden) + self.stem(stacked)
+        if lines.numel():
+            matches = self.matching(state.last.detach(), lines, columns, layout.down.T / PATCH)
+            features = features + matches @ (wide @ layout.across.T / PATCH)[:, None]
+        features = self.unet(features)
         candidate, gate = self.remember(features).chunk(2, 1)
         hidden = state.hidden + gate.sigmoid() * (candidate.tanh() - state.hidden)
         smooth = layout.down @ self.smooth(features).contiguous() @ layout.across
         sharp = F.pixel_shuffle(self.sharp(features).contiguous(), PATCH)[..., :depth, :width]
-        right, down, trust, settle, relax, *gains = smooth.unbind(1)
+        right, down, relax, *gains = smooth.unbind(1)
         detail, change, doubt, next_doubt = sharp.unbind(1)
 
         flow = torch.stack([right * (4 / width), down * (4 / depth)], -1)
         moved = F.grid_sample(
             predicted[:, None], layout.grid + flow, padding_mode="border", align_corners=False
         )[:, 0]
-        mean = moved + (trust + 0.3) * to_kalman + settle * to_slow + detail / CONTRAST
+        hints = to_kalman, to_slow, state.last - predicted, _curvature(moved)
+        mean = _mix(moved + detail / CONTRAST, (gains[0] + 0.3, *gains[1:4]), hints)
         left = columns - mean @ pick.transpose(1, 2)
-        for gain, kernel in zip((gains[0] + 1, *gains[1:]), (optimal, wide, narrow), strict=True):
-            mean = mean + gain * (left @ kernel)
+        std = torch.exp(LOG_VARIANCE_RANGE / 2 * state.doubt.detach())
+        spreads = (
+            *(left @ kernel for kernel in (optimal, wide, narrow)),
+            std * (left / (std @ pick.transpose(1, 2)) @ optimal),  # to where it was unsure
+        )
+        mean = _mix(mean, (gains[4] + 1, *gains[5:]), spreads)
         mean = paste(_clip(mean), lines, columns)
         predicted = _clip(mean + (relax + 0.1) * (slow - mean) + change / CONTRAST)
         doubt, next_doubt = (torch.tanh(0.3 * x + 0.1) for x in (doubt, next_doubt))
         estimate = Estimate(mean, _variance(doubt), predicted, _variance(next_doubt), covariance)
-        return NeuralState(kalman, layout, hidden, predicted, next_doubt), estimate
+        return NeuralState(kalman, layout, hidden, predicted, next_doubt, mean), estimate
 
 
 def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -138,6 +150,18 @@ def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
     distance = (lines[..., None] - torch.arange(width, device=lines.device)).abs().float()
     wide = (distance * (-4 * lines.shape[1] / width)).clamp(min=-30).softmax(1)
     return wide, wide * torch.exp(distance.clamp(max=30) * -0.5)
+
+
+def _curvature(image: Tensor) -> Tensor:
+    """The second difference across lines. Adding it blurs, and subtracting it sharpens."""
+    edged = torch.cat([image[..., :1], image, image[..., -1:]], -1)
+    return edged[..., 2:] + edged[..., :-2] - 2 * image
+
+
+def _mix(image: Tensor, gains: Sequence[Tensor], terms: Sequence[Tensor]) -> Tensor:
+    for gain, term in zip(gains, terms, strict=True):
+        image = image + gain * term
+    return image
 
 
 def _clip(image: Tensor) -> Tensor:

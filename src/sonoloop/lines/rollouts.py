@@ -20,11 +20,12 @@ LANES = 12  # batches of episodes that take turns, so that successive steps see 
 SHAPES = {(112, 112): 0.85, (80, 64): 0.05, (64, 224): 0.07, (176, 80): 0.03}
 SHARES = {1 / 16: 0.6, 1 / 56: 0.06, 1 / 28: 0.1, 1 / 11: 0.08, 1 / 8: 0.09, 1 / 4: 0.05, 0.6: 0.02}
 MIXTURE = {
-    policies.information: 0.55,
-    policies.golden: 0.23,
-    policies.random: 0.17,
-    policies.equispaced: 0.05,
+    policies.information: 0.65,
+    policies.golden: 0.18,
+    policies.random: 0.13,
+    policies.equispaced: 0.04,
 }
+LONG_CHANCE = 0.04  # of an episode that outlasts its clips, which then play backwards
 CUT_CHANCE = 0.004  # a frame, of a jump to another recording
 
 
@@ -59,7 +60,8 @@ def _lane(
         state: Any
         state, estimate = network.start(BATCH, shape)
         frames = []
-        for time in range(unroll * -(-rng.integers(16, 90) // unroll)):
+        length = rng.integers(16, 56 if rng.random() > LONG_CHANCE else 240)
+        for time in range(unroll * -(-length // unroll)):
             clips = [
                 c if rng.random() > CUT_CHANCE else clip(recordings, shape, rng) for c in clips
             ]
