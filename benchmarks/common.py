@@ -2,7 +2,7 @@
 
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -69,8 +69,10 @@ def served(*options: object) -> Iterator[tuple[Link, psutil.Process]]:
             server.terminate()
 
 
-def peak_mb() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+def peak_mb(process: int | str = "self") -> int:
+    """From Linux's /proc, since getrusage would count a parent's peak too. 0 once it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) >> 10 if found else 0
 
 
 def median_ms(work: Callable[[], object], repeats: int = 9) -> float:

@@ -4,8 +4,6 @@ It needs no data: the inputs are pydicom's echo loop, enlarged and repeated. Nam
 `commands`, `video` or `socket` to run one part. speed.py and doppler_speed.py time the peers.
 """
 
-import json
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
@@ -15,7 +13,7 @@ from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 import av
@@ -108,19 +106,20 @@ def python() -> None:
             show(label, **pool.submit(_with_memory, work).result())
 
 
-def command(*arguments: object) -> tuple[float, Any]:
-    """The seconds that a command takes, and its JSON."""
+def command(*arguments: object) -> float:
+    """The seconds that a command takes."""
     with TemporaryDirectory() as folder:
         line = [sys.executable, "-m", "sonoloop", *map(str, arguments)]
         start = perf_counter()
-        process = subprocess.Popen(line, stdout=subprocess.PIPE, cwd=folder)
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
+        process, peak = subprocess.Popen(line, stdout=subprocess.DEVNULL, cwd=folder), 0
+        while process.poll() is None:
+            peak = max(peak, peak_mb(process.pid))
+            sleep(0.01)
         seconds = perf_counter() - start
-    assert status == 0
+    assert process.returncode == 0
     label = " ".join(x.name if isinstance(x, Path) else str(x) for x in arguments)
-    show(label, seconds=seconds, peak_mb=usage.ru_maxrss >> 10)
-    return seconds, json.loads(output) if "--json" in arguments else None
+    show(label, seconds=seconds, peak_mb=peak)
+    return seconds
 
 
 def recording(size: str, count: int) -> Path:
@@ -135,7 +134,7 @@ def commands() -> None:
     for side in (64, 512):
         command("scan", "--shape", side, side, "--budget", side // 16)
     command("doppler", "--particles", 20_000)
-    for size, count in (("240p", 300), ("240p", 3000), ("1080p", 300)):
+    for size, count in (("240p", 300), ("1080p", 300)):
         command("dehaze", recording(size, count))
     plan = Path(FOLDER, "4-runs.toml")
     files = f'files = ["{recording("240p", 300).name}"]'
@@ -157,10 +156,10 @@ def codec_ms(source: Path, result: Path) -> float:
 def video() -> None:
     """Start-up and the baselines' 200 frames cancel in the difference between two lengths."""
     command("scan", recording("240p", 30))
-    for size, counts in (("240p", (300, 3000)), ("1080p", (300, 1500))):
+    for size, counts in (("240p", (300, 3000)), ("1080p", (300, 900))):
         beside, out = [], Path(FOLDER, "out")
         for count in counts:
-            seconds, _ = command("scan", recording(size, count), "--out", out, "--overwrite")
+            seconds = command("scan", recording(size, count), "--out", out, "--overwrite")
             beside.append(seconds - sonoloop.load_run(out / "run.h5").seconds.sum())
         ours = 1e3 * (beside[1] - beside[0]) / (counts[1] - counts[0])
         plain = codec_ms(recording(size, counts[0]), out / "scan.mp4")

@@ -14,7 +14,7 @@ from sonoloop.files.survey import Survey
 from sonoloop.haze.bmode import REACH, dehaze, load_estimator
 from sonoloop.haze.rf import PEAK, RFPriors, dehaze_rf, log_envelope
 
-STRETCH = 48  # frames
+STRETCH = 32  # frames
 
 
 class Split(NamedTuple):
@@ -44,7 +44,9 @@ def split_bmode(
         seconds = (perf_counter() - start) / len(held)
         for original, result in islice(zip(held, clear, strict=True), before, before + STRETCH):
             tissue = to_bytes(result, 0, 1)
-            yield Split(tissue, original - tissue, (original, tissue, original - tissue), seconds)
+            haze = original - tissue
+            yield Split(tissue, haze, (original, tissue, haze), seconds)
+        del clear
         held = held[before + STRETCH - REACH :]
 
 

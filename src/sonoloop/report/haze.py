@@ -26,7 +26,8 @@ class HazePanels:
         self._canvas = labelled_canvas(LABELS, self.rows, self.columns)
 
     def fitted(self, picture: np.ndarray) -> Image.Image:
-        return Image.fromarray(picture).resize((self.columns, self.rows), Image.Resampling.BILINEAR)
+        size = self.columns, self.rows
+        return Image.fromarray(picture).resize(size, Image.Resampling.BILINEAR, reducing_gap=1)
 
     def draw(self, *pictures: np.ndarray) -> np.ndarray:
         canvas, strip = (
