@@ -4,12 +4,13 @@ It needs no data: the inputs are pydicom's echo loop, enlarged and repeated. Nam
 `commands`, `video` or `socket` to run one part. speed.py and doppler_speed.py time the peers.
 """
 
+import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -106,12 +107,12 @@ def python() -> None:
             show(label, **pool.submit(_with_memory, work).result())
 
 
-def command(*arguments: object) -> float:
-    """The seconds that a command takes."""
+def command(*arguments: object) -> tuple[float, str]:
+    """The seconds that a command takes, and what it prints."""
     with TemporaryDirectory() as folder:
         line = [sys.executable, "-m", "sonoloop", *map(str, arguments)]
         start = perf_counter()
-        process, peak = subprocess.Popen(line, stdout=subprocess.DEVNULL, cwd=folder), 0
+        process, peak = subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=folder), 0
         while process.poll() is None:
             peak = max(peak, peak_mb(process.pid))
             sleep(0.01)
@@ -119,7 +120,7 @@ def command(*arguments: object) -> float:
     assert process.returncode == 0
     label = " ".join(x.name if isinstance(x, Path) else str(x) for x in arguments)
     show(label, seconds=seconds, peak_mb=peak)
-    return seconds
+    return seconds, process.communicate()[0]
 
 
 def recording(size: str, count: int) -> Path:
@@ -134,21 +135,19 @@ def commands() -> None:
     for side in (64, 512):
         command("scan", "--shape", side, side, "--budget", side // 16)
     command("doppler", "--particles", 20_000)
-    for size, count in (("240p", 300), ("1080p", 300)):
-        command("dehaze", recording(size, count))
     plan = Path(FOLDER, "4-runs.toml")
     files = f'files = ["{recording("240p", 300).name}"]'
     plan.write_text(f'{files}\npolicies = ["information"]\nbudgets = [2, 4, 7, 14]')
     command("study", plan)
 
 
-def codec_ms(source: Path, result: Path) -> float:
+def codec_ms(source: Path, result: Path, colours: str) -> float:
     """The baseline, for one frame: FFmpeg alone decodes the input and encodes the output."""
     with av.open(source) as video:
         start = perf_counter()
         decoding = sum(1 for _ in video.decode(video=0)) ** -1 * (perf_counter() - start)
     with av.open(result) as video:
-        frames = [frame.to_ndarray(format="rgb24") for frame in islice(video.decode(video=0), 300)]
+        frames = [frame.to_ndarray(format=colours) for frame in islice(video.decode(video=0), 300)]
     encoding = median_ms(lambda: write_video(Path(FOLDER, "again.mp4"), frames, 30), 1)
     return 1e3 * decoding + encoding / len(frames)
 
@@ -156,14 +155,22 @@ def codec_ms(source: Path, result: Path) -> float:
 def video() -> None:
     """Start-up and the baselines' 200 frames cancel in the difference between two lengths."""
     command("scan", recording("240p", 30))
-    for size, counts in (("240p", (300, 3000)), ("1080p", (300, 900))):
-        beside, out = [], Path(FOLDER, "out")
+    sizes = ("240p", (300, 3000)), ("1080p", (300, 900))
+    for name, (size, counts) in product(("scan", "dehaze"), sizes):
+        beside, out = [], Path(FOLDER, name)
         for count in counts:
-            seconds = command("scan", recording(size, count), "--out", out, "--overwrite")
-            beside.append(seconds - sonoloop.load_run(out / "run.h5").seconds.sum())
+            seconds, printed = command(
+                name, recording(size, count), "--out", out, "--overwrite", "--json"
+            )
+            if name == "scan":  # it prints the median, and this needs the sum
+                beside.append(seconds - sonoloop.load_run(out / "run.h5").seconds.sum())
+            else:
+                beside.append(seconds - count * json.loads(printed)["ms_per_frame"] / 1e3)
         ours = 1e3 * (beside[1] - beside[0]) / (counts[1] - counts[0])
-        plain = codec_ms(recording(size, counts[0]), out / "scan.mp4")
-        show(f"{size}, ms a frame", all_but_the_agent=ours, codec=plain, ratio=ours / plain)
+        plain = codec_ms(
+            recording(size, counts[0]), out / f"{name}.mp4", "rgb24" if name == "scan" else "gray"
+        )
+        show(f"{name}, {size}, ms a frame", all_but_the_model=ours, codec=plain, ratio=ours / plain)
 
 
 def socket() -> None:

@@ -8,7 +8,7 @@ from support import FAN, cli, screen
 import sonoloop
 from sonoloop import Dehazer, InputError, dehaze
 from sonoloop.acoustics.geometry import describe, inside
-from sonoloop.haze import recordings
+from sonoloop.haze import bmode
 
 LOOP = screen(frames=12, text="DOE^JANE") / np.float32(255)
 REGION = inside(FAN, LOOP.shape[1:])
@@ -71,8 +71,16 @@ def test_the_stream_follows_the_whole_loop_form():
     assert np.array_equal(stream(LOOP[0]), live[0])
 
 
-def test_the_command_streams_the_same_result_and_blanks_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(recordings, "STRETCH", 5)
+@pytest.mark.parametrize("at_once", [1, 3, 8])
+@pytest.mark.parametrize("length", [2, 9, 12])
+def test_smoothing_in_batches_equals_smoothing_the_whole_loop(at_once, length, monkeypatch):
+    monkeypatch.setattr(bmode, "AT_ONCE", length)
+    whole = dehaze(LOOP[:length], geometry=FAN)
+    monkeypatch.setattr(bmode, "AT_ONCE", at_once)
+    np.testing.assert_allclose(dehaze(LOOP[:length], geometry=FAN), whole, atol=1e-5)
+
+
+def test_the_command_streams_the_same_result_and_blanks_the_rest(tmp_path):
     np.save(path := tmp_path / "loop.npy", LOOP)
     figures = cli("dehaze", path, "--geometry", describe(FAN), "--out", tmp_path, "--json").json
     clear, haze = (np.load(tmp_path / f"{name}.npy") for name in ("dehazed", "haze"))

@@ -70,12 +70,13 @@ def dehaze(
                     if number == 0:
                         header = {"descr": frame.dtype.str, "fortran_order": False, "shape": shape}
                         np.lib.format.write_array_header_1_0(target, header)
-                    target.write(frame.tobytes())
+                    target.write(np.ascontiguousarray(frame).data)
+                small = [panels.fitted(picture) for picture in split.pictures]
                 if number == shape[0] // 2:
-                    pair.extend(map(panels.fitted, split.pictures[:2]))
+                    pair.extend(small[:2])
                 seconds.append(split.seconds)
-                removed.append(1 - (split.pictures[1].sum() + 1) / (split.pictures[0].sum() + 1))
-                yield panels.draw(*split.pictures)
+                removed.append(1 - (small[1].sum() + 1) / (small[0].sum() + 1))
+                yield panels.draw(*small)
 
     with stage as folder:
         write_video(folder / VIDEO, pictures(folder), rate)

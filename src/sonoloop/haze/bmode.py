@@ -1,6 +1,9 @@
 """Dehazing of scan-converted B-mode: a still, a loop, or a live stream."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -75,15 +78,35 @@ class Window:
                 return None
         return cls(inside(geometry, (frames.shape[1], frames.shape[2])))
 
-    def square(self, frames: np.ndarray) -> Tensor:
-        cropped = torch.from_numpy((frames[self.box] * self.region).astype(np.float32, copy=False))
-        return F.interpolate(cropped[None], (SIDE, SIDE), mode="bilinear", antialias=True)[0]
+    def square(self, frames: Iterable[np.ndarray]) -> Tensor:
+        """(time, SIDE, SIDE) in [0, 1], from frames in [0, 1] or of bytes."""
+        squares = []
+        for frame in frames:
+            cropped = torch.from_numpy(
+                (frame[self.box] * self.region).astype(np.float32, copy=False)
+            )
+            small = F.interpolate(
+                cropped[None, None], (SIDE, SIDE), mode="bilinear", antialias=True
+            )
+            squares.append(small[0, 0] / _white(frame))
+        return torch.stack(squares)
 
-    def subtract(self, frames: np.ndarray, haze: np.ndarray) -> np.ndarray:
-        full = F.interpolate(torch.from_numpy(haze)[None], self.region.shape, mode="bilinear")
-        result = frames.copy()
-        result[self.box] -= np.minimum(full[0].numpy() * self.region, frames[self.box].clip(0))
+    def subtract(self, frame: np.ndarray, haze: np.ndarray) -> np.ndarray:
+        """`frame` less `haze` (SIDE, SIDE), and never below black."""
+        rounding = 0.5 if frame.dtype == np.uint8 else 0
+        small = torch.from_numpy(haze * _white(frame) + rounding)[None, None]
+        full = F.interpolate(small, self.region.shape, mode="bilinear")[0, 0].clamp_(
+            max=_white(frame)
+        )
+        removed = np.minimum(full.numpy().astype(frame.dtype, copy=False), frame[self.box].clip(0))
+        removed *= self.region
+        result = frame.copy()
+        result[self.box] -= removed
         return result
+
+
+def _white(frame: np.ndarray) -> int:
+    return 255 if frame.dtype == np.uint8 else 1
 
 
 @torch.inference_mode()
@@ -93,6 +116,26 @@ def _estimate(estimator: HazeEstimator, squares: Tensor) -> np.ndarray:
     # The floor runs along the bottom of the haze's speckle, whose mean is a little higher.
     level = level + blur((squares.to(level) - level).clamp(0, SPECKLE), 3.0)
     return torch.stack([level, (SHARPNESS * odds + BOLDNESS).sigmoid()], 1).numpy(force=True)
+
+
+def dehaze_frames(
+    frames: Iterable[np.ndarray], window: Window, estimator: HazeEstimator, strength: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each frame and its dehazed form. Only the few frames that the smoothing spans are held."""
+    source, waiting = iter(frames), deque[np.ndarray]()
+    estimates = np.empty((0, 2, SIDE, SIDE), np.float32)  # of some frames done, then the waiting
+    while (batch := list(islice(source, AT_ONCE))) or waiting:
+        if batch:
+            waiting.extend(batch)
+            fresh = _estimate(estimator, window.square(batch))
+            estimates = np.concatenate([estimates[-2 * REACH :], fresh])
+        smoothing = gaussian_filter1d(
+            np.eye(len(estimates), dtype=np.float32), SMOOTHING, 0, radius=REACH
+        )
+        while len(waiting) > (REACH if batch else 0):
+            level, share = np.einsum("t,tcij->cij", smoothing[-len(waiting)], estimates)
+            frame = waiting.popleft()
+            yield frame, window.subtract(frame, np.float32(strength) * level * share)
 
 
 def dehaze(
@@ -112,13 +155,11 @@ def dehaze(
     loop = values.reshape(-1, *values.shape[-2:])
     if not check_strength(strength) or (window := Window.find(loop, geometry)) is None:
         return values.copy()
-    estimator = load_estimator(model, device)
-    parts = [slice(start, start + AT_ONCE) for start in range(0, len(loop), AT_ONCE)]
-    estimates = np.concatenate([_estimate(estimator, window.square(loop[part])) for part in parts])
-    haze = np.float32(strength) * gaussian_filter1d(estimates, SMOOTHING, 0, radius=REACH).prod(1)
     result = np.empty_like(loop)
-    for part in parts:
-        result[part] = window.subtract(loop[part], haze[part])
+    for time, (_, clear) in enumerate(
+        dehaze_frames(loop, window, load_estimator(model, device), strength)
+    ):
+        result[time] = clear
     return result.reshape(values.shape)
 
 
@@ -162,4 +203,4 @@ class Dehazer:
         if self._estimate is not None:
             estimate = MEMORY * self._estimate + (1 - MEMORY) * estimate
         self._estimate = estimate
-        return self._window.subtract(values[None], np.float32(self.strength) * estimate.prod(1))[0]
+        return self._window.subtract(values, np.float32(self.strength) * estimate[0].prod(0))

@@ -1,20 +1,18 @@
-"""Dehazing whole files, a stretch at a time."""
+"""Dehazing whole files, a frame at a time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
+from sonoloop.acoustics.geometry import inside
 from sonoloop.files.pixels import to_bytes
 from sonoloop.files.survey import Survey
-from sonoloop.haze.bmode import REACH, dehaze, load_estimator
+from sonoloop.haze.bmode import Window, check_strength, dehaze_frames, load_estimator
 from sonoloop.haze.rf import PEAK, RFPriors, dehaze_rf, log_envelope
-
-STRETCH = 32  # frames
 
 
 class Split(NamedTuple):
@@ -22,7 +20,9 @@ class Split(NamedTuple):
 
     tissue: np.ndarray
     haze: np.ndarray
-    pictures: tuple[np.ndarray, ...]  # uint8 B-mode of the original, the tissue and the haze
+    pictures: tuple[
+        np.ndarray, ...
+    ]  # uint8 B-mode: original, tissue, and haze if not their difference
     seconds: float
 
 
@@ -30,24 +30,24 @@ def split_bmode(
     recording: Survey, strength: float = 1.0, model: Path | None = None, device: str = "cpu"
 ) -> Iterator[Split]:
     """Gives what `dehaze` would for the whole recording, blanked outside the imaged region."""
-    estimator = load_estimator(model, device)
-    frames = (frame * recording.usable for frame in recording.cine.frames())
-    held: list[np.ndarray] = []
-    for first in range(0, recording.length, STRETCH):
-        # REACH frames on either side make the smoothing in time the same as over the whole.
-        before = min(first, REACH)
-        held += islice(frames, before + STRETCH + REACH - len(held))
+    window = Window(inside(recording.geometry, recording.usable.shape))
+    reading = 0.0
+
+    def frames() -> Iterator[np.ndarray]:
+        nonlocal reading
         start = perf_counter()
-        clear = dehaze(
-            np.stack(held) / np.float32(255), strength, geometry=recording.geometry, model=estimator
-        )
-        seconds = (perf_counter() - start) / len(held)
-        for original, result in islice(zip(held, clear, strict=True), before, before + STRETCH):
-            tissue = to_bytes(result, 0, 1)
-            haze = original - tissue
-            yield Split(tissue, haze, (original, tissue, haze), seconds)
-        del clear
-        held = held[before + STRETCH - REACH :]
+        for frame in recording.cine.frames():
+            blanked = frame * recording.usable
+            reading += perf_counter() - start
+            yield blanked
+            start = perf_counter()
+
+    pairs = dehaze_frames(frames(), window, load_estimator(model, device), check_strength(strength))
+    start = perf_counter()
+    for original, tissue in pairs:
+        seconds, reading = perf_counter() - start - reading, 0.0
+        yield Split(tissue, original - tissue, (original, tissue), seconds)
+        start = perf_counter()
 
 
 def dehazed(recording: Survey, device: str = "cpu") -> Survey:

@@ -5,7 +5,9 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
+from torch.nn import functional as F
 
 from sonoloop.report.page import Section, embed, embed_video, write_page
 from sonoloop.report.panels import HEADER, labelled_canvas
@@ -25,26 +27,30 @@ class HazePanels:
         )
         self._canvas = labelled_canvas(LABELS, self.rows, self.columns)
 
-    def fitted(self, picture: np.ndarray) -> Image.Image:
-        size = self.columns, self.rows
-        return Image.fromarray(picture).resize(size, Image.Resampling.BILINEAR, reducing_gap=1)
+    def fitted(self, picture: np.ndarray) -> np.ndarray:
+        image = torch.from_numpy(picture)[None, None]
+        size = self.rows, self.columns
+        return F.interpolate(image, size, mode="bilinear", antialias=True)[0, 0].numpy()
 
-    def draw(self, *pictures: np.ndarray) -> np.ndarray:
-        canvas, strip = (
-            self._canvas[..., 0].copy(),
-            np.hstack([np.asarray(self.fitted(p)) for p in pictures]),
+    def draw(
+        self, original: np.ndarray, tissue: np.ndarray, haze: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Takes fitted pictures. By default the haze is the difference of the other two."""
+        strip = np.hstack(
+            [original, tissue, original - np.minimum(tissue, original) if haze is None else haze]
         )
+        canvas = self._canvas[..., 0].copy()
         canvas[HEADER : HEADER + self.rows, : strip.shape[1]] = strip
         return canvas
 
 
 def write_report(
-    path: Path, video: Path, pair: list[Image.Image], headline: Mapping[str, str], note: str
+    path: Path, video: Path, pair: list[np.ndarray], headline: Mapping[str, str], note: str
 ) -> None:
     """`pair` is one frame, before and after."""
     images = []
     for image in pair:
-        image.save(buffer := BytesIO(), "png")
+        Image.fromarray(image).save(buffer := BytesIO(), "png")
         images.append(embed(buffer.getvalue(), "image/png"))
     sections = [
         Section(
