@@ -7,6 +7,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # one process a core
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from typing import Any
 
@@ -59,14 +60,23 @@ def policies() -> None:
 
 
 def task() -> None:
-    budgets = 5, 7, 10, 14
-    golden = [measure(task="ventricle", policy="golden", budget=k)["area_miss"] for k in budgets]
-    curve = np.log(np.mean(golden, 1))
-    for budget in (5, 7):
-        ours = measure(task="ventricle", budget=budget)["area_miss"]
-        needed = np.exp(np.interp(-np.log(ours.mean()), -curve, np.log(budgets)))
-        gap = interval(1e3 * (golden[budgets.index(budget)] - ours))
-        show(f"{budget} lines", share_of_goldens=budget / needed, area_gain_thousandths=gap)
+    budgets = 5, 7, 10, 14, 20
+    golden = np.array(
+        [measure(task="ventricle", policy="golden", budget=k)["area_miss"] for k in budgets]
+    )
+    draws = np.random.default_rng(0).integers(len(loops), size=(1000, len(loops)))
+
+    def share(ours: dict[str, np.ndarray], chosen: np.ndarray) -> float:
+        """Our lines over those that `golden` needs for the same error, on the `chosen` loops."""
+        curve, miss = np.log(golden[:, chosen].mean(1)), np.log(ours["area_miss"][chosen].mean())
+        return ours["lines"][chosen].mean() / np.exp(np.interp(-miss, -curve, np.log(budgets)))
+
+    for kind, lines in product(("budget", "mean_budget"), (5, 7, 10)):
+        ours = measure(task="ventricle", **{kind: lines})
+        low, high = np.percentile([share(ours, chosen) for chosen in draws], [2.5, 97.5])
+        show(
+            "share of golden's lines", share=share(ours, np.arange(len(loops))), low=low, high=high
+        )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ from sonoloop.acoustics.geometry import parse
 from sonoloop.files.cine import bundled_loop, open_cine
 from sonoloop.files.collection import Recording
 from sonoloop.files.survey import survey
-from sonoloop.lines.jobs import validation_loops
 from sonoloop.lines.replay import resample
 from sonoloop.link.client import Link
 from sonoloop.study.results import half_interval
@@ -40,9 +39,9 @@ def echo_loops(split: str = "val") -> list[np.ndarray]:
     """As (time, 112, 112)."""
     sector = parse(ECHO_SECTOR, (256, 256))
     paths = sorted((data() / "echo" / split).glob("*.mkv"))
-    return validation_loops(
-        [Recording(np.stack([*open_cine(path).frames()]), sector) for path in paths]
-    )
+    return [
+        Recording(np.stack([*open_cine(path).frames()]), sector).lines((112, 112)) for path in paths
+    ]
 
 
 @cache

@@ -47,13 +47,14 @@ def remaining(covariance, weight, picks):
     explained = covariance[:, picks] @ np.linalg.solve(
         covariance[np.ix_(picks, picks)], covariance[picks]
     )
-    return weight @ (covariance - explained).diagonal()
+    return np.trace((np.diag(weight) if weight.ndim == 1 else weight) @ (covariance - explained))
 
 
-@given(st.integers(0, 10**6), st.integers(2, 8))
-def test_each_greedy_pick_is_the_best_given_the_earlier_ones(seed, n):
+@given(st.integers(0, 10**6), st.integers(2, 8), st.booleans())
+def test_each_greedy_pick_is_the_best_given_the_earlier_ones(seed, n, signed):
     rng = np.random.default_rng(seed)
-    covariance, weight = random_covariance(rng, n), rng.uniform(0.1, 1, n)
+    covariance = random_covariance(rng, n)
+    weight = random_covariance(rng, n) / n if signed else rng.uniform(0.1, 1, n)
     picks = reduce_variance(covariance, weight, n).tolist()
     assert sorted(picks) == list(range(n))
     for count in range(1, n):

@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from support import beating, cli, screen
+from PIL import Image
+from support import FAN, beating, cli, screen
 
 import sonoloop
 from sonoloop import InputError, LineAgent, Replay
+from sonoloop.acoustics.geometry import describe
 from sonoloop.files.survey import survey
 from sonoloop.lines.coverage import overdue
 from sonoloop.lines.replay import resample
-from sonoloop.lines.ventricle import beats
+from sonoloop.lines.ventricle import Segmenter, beats
 
 
 def beliefs(frames, **options):
@@ -84,6 +86,44 @@ def test_a_task_draws_the_lines_and_gets_an_interval():
     assert np.median(misses) < 2
     with pytest.raises(InputError, match="one number"):
         beliefs(frames, task=torch.sin)
+
+
+@pytest.mark.parametrize(
+    "task", [lambda image: 0 * image.sum(), lambda image: 1e30 * corner(image)]
+)
+def test_a_flat_or_steep_task_still_gets_its_lines(task):
+    run = beliefs(beating(12), task=task, mean_budget=7)
+    assert np.mean([len(b.lines) for b in run[1:]]) == pytest.approx(6.5, abs=1.5)
+    assert np.isfinite([b.value_std for b in run]).all()
+
+
+def test_a_mean_budget_follows_the_tasks_doubt_and_not_the_images():
+    def left(image):
+        return image[:, :30].mean()
+
+    moving, spent = beating(30)[::3], []
+    for side in (np.s_[:, :, :40], np.s_[:, :, 72:]):
+        frames = np.repeat(beating(1), 40, 0)
+        frames[30:][side] = moving[side]
+        spent.append(sum(len(b.lines) for b in beliefs(frames, task=left, mean_budget=7)[30:]))
+    assert spent[0] > spent[1]
+
+
+def test_the_segmenter_trains_on_stills_and_then_on_loops_that_it_labels(tmp_path):
+    (stills := tmp_path / "stills").mkdir()
+    for number, picture in enumerate(screen(frames=3)):
+        Image.fromarray(picture).save(stills / f"patient{number}.png")
+        mask = ((picture > 0) & (picture < 40)).astype(np.uint8)
+        Image.fromarray(mask).save(stills / f"patient{number}_gt.png")
+    np.save(loop := tmp_path / "loop.npy", screen(frames=4))
+    command = "train", "ventricle", stills, "--steps", 3, "--json"
+    assert cli(*command, "--loops", loop, "--out", tmp_path).refused("--from")
+    first = cli(*command, "--out", tmp_path / "first").json["model"]
+    more = "--loops", loop, "--geometry", describe(FAN), "--from", first
+    second = cli(*command, *more, "--out", tmp_path).json["model"]
+    before, after = (Segmenter.load(path)(torch.from_numpy(beating(1))) for path in (first, second))
+    assert after.isfinite().all()
+    assert not torch.equal(before, after)
 
 
 def test_surprise_widens_the_belief(rng):

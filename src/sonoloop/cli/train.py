@@ -155,17 +155,28 @@ def _ventricle(
     ],
     validate: Validate = None,
     start: Start = None,
+    loops: Annotated[
+        list[Path] | None, Option(help="Loops without masks, for the --from model to label.")
+    ] = None,
+    geometry: GeometryText = None,
 ) -> None:
     """The left ventricle's segmenter. In a mask, the ventricle has the value 1."""
-    from sonoloop.files.collection import list_stills, split
+    from sonoloop.files.collection import list_files, list_stills, load_recording, split
 
     files, held_out = split(data, validate, list_stills)
+    if (unmarked := list_files(loops or [])) and start is None:
+        raise InputError("--loops needs --from: a trained segmenter must label them")
 
     def build() -> "Job[Any]":
-        from sonoloop.lines.outlines import load_outlined, segmenter_job
+        from sonoloop.lines.outlines import label_loop, load_outlined, segmenter_job
         from sonoloop.lines.ventricle import Segmenter
 
         seen, unseen = (load_outlined(tracked(paths, "Reading")) for paths in (files, held_out))
-        return segmenter_job(Segmenter.for_training(start), seen, unseen)
+        segmenter = Segmenter.for_training(start)
+        labelled = [
+            label_loop(segmenter, load_recording(path, geometry))
+            for path in tracked(unmarked, "Labelling")
+        ]
+        return segmenter_job(segmenter, seen, unseen, labelled)
 
-    session.run("ventricle", build, files)
+    session.run("ventricle", build, files + unmarked)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sonoloop.acoustics.conversion import to_lines
 from sonoloop.acoustics.geometry import Geometry, Sector
 from sonoloop.errors import InputError
 from sonoloop.files import stills
@@ -40,6 +41,11 @@ LONGEST_LOOP = 1000  # frames that are kept of one recording
 class Recording(NamedTuple):
     frames: np.ndarray  # (time, row, column) uint8, blank outside the region; a still has one
     geometry: Geometry
+
+    def lines(self, shape: tuple[int, int], most: int | None = None) -> np.ndarray:
+        """The first `most` frames, or all, as (time, *shape) in [0, 1]."""
+        convert = to_lines(self.geometry, shape, np.ones(self.frames.shape[1:], bool))
+        return np.stack([convert(frame) / 255 for frame in self.frames[:most]])
 
 
 def list_files(sources: Iterable[Path], suffixes: Sequence[str] = LOOP_SUFFIXES) -> list[Path]:

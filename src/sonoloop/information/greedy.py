@@ -12,22 +12,30 @@ def reduce_variance(
 ) -> np.ndarray:
     """Picks `count` distinct indices, each conditioned on the earlier ones.
 
-    Each pick j maximises sum_i weight_i K_ij^2 / K_jj, the weighted variance that measuring j
-    removes. `covariance` is K (n, n); `weight` is (n,). The first picks are `given`.
+    Each pick j maximises (K W K)_jj / K_jj, which is how much measuring j lowers the trace of W K.
+    `covariance` is K (n, n). `weight` is W (n, n), or its diagonal. The first picks are `given`.
     """
-    left = np.array(covariance, np.float32)
+    left = np.asarray(covariance, np.float32)
     weight = np.asarray(weight, np.float32)
-    jitter = JITTER * left.diagonal().mean() + np.finfo(np.float32).tiny
+    # einsum keeps BLAS threads asleep; awake, they fight the network's for the cores.
+    weighted = left * weight if weight.ndim == 1 else np.einsum("ij,jk->ik", left, weight)
+    own = left.diagonal().copy()
+    jitter = JITTER * own.mean() + np.finfo(np.float32).tiny
+    worth = np.einsum("ij,ij->i", weighted, left)
+    # Conditioning takes u u' from K, and u v' + v u' from K W K. Only their diagonals, `own` and
+    # `worth`, are kept up, and the rows that a pick needs are made from the u and v so far.
+    us, vs = np.zeros((2, count, len(left)), np.float32)
     picks = np.empty(count, np.intp)
-    scratch = np.empty_like(left)
     for n in range(count):
-        own = np.maximum(left.diagonal(), 0) + jitter
-        if n < len(given):
-            j = picks[n] = given[n]
-        else:
-            # einsum keeps BLAS threads asleep; awake, they fight PyTorch's for the cores.
-            gain = np.einsum("ji,i->j", np.square(left, out=scratch), weight) / own
-            gain[picks[:n]] = -np.inf
-            j = picks[n] = int(gain.argmax())
-        left -= np.einsum("i,j->ij", left[j], left[j] / own[j], out=scratch)
+        variance = np.maximum(own, 0) + jitter
+        j = picks[n] = given[n] if n < len(given) else (worth / variance).argmax()
+        if n == count - 1:
+            break
+        scale = variance[j] ** -0.5
+        u = us[n] = (left[j] - us[:, j] @ us) * scale
+        row = np.einsum("ij,j->i", left, weighted[j]) - us[:, j] @ vs - vs[:, j] @ us
+        v = vs[n] = (row - u * (row[j] * scale / 2)) * scale
+        own -= u * u
+        worth -= 2 * u * v
+        worth[j] = -np.inf
     return picks

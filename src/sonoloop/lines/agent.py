@@ -108,7 +108,7 @@ class LineAgent:
         surprise = watch(self._surprise, self._expected, fired, values)
         belief = humble(modelled, surprise)
         if self.task is not None:
-            belief = assess(self.task, belief, self.forecast.focus)
+            belief = assess(self.task, belief)
         self._state, self._expected, self._surprise = state, modelled.forecast, surprise
         self._ledger = self.spending.settle(self._ledger, belief)
         self._age += len(fired)

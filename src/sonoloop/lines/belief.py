@@ -22,7 +22,8 @@ class Forecast:
     variance: np.ndarray  # (depth, line)
     covariance: np.ndarray  # (line, line): how errors go together; larger for staler lines
     sample: Draw = field(repr=False)
-    focus: np.ndarray | None = None  # (depth, line): how much each pixel matters to the task
+    focus: np.ndarray | None = None  # (depth, line): the task's gradient
+    value_std: float | None = None  # of the task's value
     overdue: tuple[int, ...] = ()  # lines left so long that a shipped policy must fire them now
 
 

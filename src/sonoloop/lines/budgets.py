@@ -10,7 +10,9 @@ from sonoloop.errors import InputError
 from sonoloop.lines.belief import Forecast, LineBelief
 from sonoloop.lines.surprise import TOLERATED
 
-EAGERNESS = 1.0  # how strongly a mean budget follows the forecast's variance
+TASK_EAGERNESS = (
+    0.7  # a mean budget follows the image's variance, or a task's deviation to this power
+)
 USUAL_MEMORY = 0.85  # of the variance that counts as usual
 REPAYMENT = 15.0  # frames over which overspending is paid back
 OPENING = 3.0  # times the mean budget, in the first frame
@@ -22,7 +24,7 @@ CORRECTION = 0.5  # share of the last frame's miss that is made good at once
 
 class Ledger(NamedTuple):
     owed: float = 0.0  # lines fired beyond the mean budget
-    usual: float | None = None  # the running mean of the forecast's log variance
+    usual: float | None = None  # the running mean of the forecast's log uncertainty
     log_lines: float | None = None  # what a target error is found to need
 
 
@@ -30,13 +32,19 @@ def _log_variance(forecast: Forecast) -> float:
     return log(float(forecast.variance.mean()) + 1e-9)
 
 
-def _urgency(ledger: Ledger, forecast: Forecast) -> float:
+def _log_doubt(forecast: Forecast) -> float:
+    """Of the task's value, where there is a task, and else of the image."""
+    if forecast.value_std is None:
+        return _log_variance(forecast)
+    return TASK_EAGERNESS * log(forecast.value_std + 1e-30)
+
+
+def _urgency(ledger: Ledger, now: float) -> float:
     """The logarithm of how much more uncertain than usual the next frame is."""
-    return 0.0 if ledger.usual is None else _log_variance(forecast) - ledger.usual
+    return 0.0 if ledger.usual is None else min(max(now - ledger.usual, -2), 2)
 
 
-def _remember(ledger: Ledger, belief: LineBelief) -> Ledger:
-    now = _log_variance(belief.forecast)
+def _remember(ledger: Ledger, belief: LineBelief, now: float) -> Ledger:
     memory = min(USUAL_MEMORY, 1 - 3 / (belief.forecast.frame + 2))  # soon past the first frames
     return ledger._replace(usual=memory * (ledger.usual or 0) + (1 - memory) * now)
 
@@ -61,7 +69,7 @@ class Mean:
     def lines(self, ledger: Ledger, forecast: Forecast) -> float:
         if ledger.usual is None:
             return OPENING * self.mean_budget
-        wish = self.mean_budget * exp(EAGERNESS * np.clip(_urgency(ledger, forecast), -2, 2))
+        wish = self.mean_budget * exp(_urgency(ledger, _log_doubt(forecast)))
         return wish - ledger.owed / REPAYMENT
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
@@ -69,7 +77,7 @@ class Mean:
         owed = max(
             ledger.owed + len(belief.lines) - self.mean_budget, -REPAYMENT * self.mean_budget
         )
-        return _remember(ledger._replace(owed=owed), belief)
+        return _remember(ledger._replace(owed=owed), belief, _log_doubt(belief.forecast))
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,7 @@ class Target:
     def lines(self, ledger: Ledger, forecast: Forecast) -> float:
         if ledger.log_lines is None:
             return forecast.mean.shape[1] * min(1.0, 0.2 * 0.02 / self.target_error)
-        return exp(ledger.log_lines + 0.5 * np.clip(_urgency(ledger, forecast), -2, 2))
+        return exp(ledger.log_lines + 0.5 * _urgency(ledger, _log_variance(forecast)))
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
         width = belief.mean.shape[1]
@@ -93,9 +101,8 @@ class Target:
         )
         # With most lines fired, each further one removes much of the error that is left.
         step = CORRECTION * ELASTICITY * miss * max(1 - len(belief.lines) / width, 0.03)
-        return _remember(
-            ledger._replace(log_lines=float(np.clip(before + step, 0, log(width)))), belief
-        )
+        ledger = ledger._replace(log_lines=float(np.clip(before + step, 0, log(width))))
+        return _remember(ledger, belief, _log_variance(belief.forecast))
 
 
 Spending = Fixed | Mean | Target

@@ -20,14 +20,15 @@ from sonoloop.lines.kalman import NOISE, Estimate, KalmanState, Prior
 from sonoloop.lines.neural import PATCH, Layout, NeuralFilter, NeuralState
 
 GRAPH = Path(__file__).with_name("neural.onnx")
-SETTINGS = {"widths": [40, 56, 96], "memory": 24}  # of the filters that the graph fits
+SETTINGS = {"widths": [32, 48, 96], "memory": 24}  # of the filters that the graph fits
 MOST_THREADS = 4  # more only wait for each other
 INPUTS = {  # and their axes that vary
     "decay": ("parts",),
     "noise": ("parts", "parts"),
     "kalman_mean": (None, "depth", "parts"),
     "kalman_covariance": (None, "parts", "parts"),
-    "grid": (None, "depth", "width"),
+    "rows": ("depth",),
+    "positions": ("width",),
     "down": ("depth", "tall"),
     "across": ("wide", "width"),
     "hidden": (None, None, "tall", "wide"),
@@ -63,7 +64,7 @@ class _Flat(nn.Module):
 
     def forward(self, *x: Tensor) -> tuple[Tensor, ...]:
         kalman = KalmanState(Prior(*x[:2]), Gaussian(*x[2:4]), x[0])
-        state, estimate = self.network(NeuralState(kalman, Layout(*x[4:7]), *x[7:11]), *x[11:])
+        state, estimate = self.network(NeuralState(kalman, Layout(*x[4:8]), *x[8:12]), *x[12:])
         return *state.kalman.predicted, state.hidden, state.doubt, *estimate
 
 

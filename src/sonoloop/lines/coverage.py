@@ -4,19 +4,27 @@ Every run of neighbouring lines as wide as `SPAN` is visited at least once in th
 takes to fire half of all lines: at 7 of 112, any 5 lines within 8 frames.
 """
 
+from functools import lru_cache
+
 import numpy as np
-from scipy.ndimage import minimum_filter1d
 
 SPAN = 5 / 112  # share of the width
 NARROWEST = 5  # lines: a narrower span would leave the policy no choice
 HORIZON = 4  # frames over which visits that fall due together are spread
 
 
-def _visits(waited: np.ndarray, limit: float, span: int) -> list[int]:
+@lru_cache(8)
+def _runs(width: int) -> np.ndarray:
+    """(span, run): the lines in each run."""
+    span = max(NARROWEST, round(SPAN * width))
+    return np.arange(span)[:, None] + np.arange(width - span + 1)
+
+
+def _visits(waited: list[int], limit: float, span: int) -> list[int]:
     """The fewest lines that touch each run that has `waited` at least `limit`."""
     lines = [-1]
-    for start in np.flatnonzero(waited >= limit).tolist():
-        if start > lines[-1]:
+    for start, wait in enumerate(waited):
+        if wait >= limit and start > lines[-1]:
             lines.append(start + span - 1)
     return lines[1:]
 
@@ -24,9 +32,9 @@ def _visits(waited: np.ndarray, limit: float, span: int) -> list[int]:
 def overdue(age: np.ndarray, budget: int) -> tuple[int, ...]:
     """The lines that must be fired now. `age` counts the lines fired since each one was."""
     width = len(age)
-    span = max(NARROWEST, round(SPAN * width))
-    waited = minimum_filter1d(age, span, origin=-(span // 2))[: max(width - span + 1, 0)]
-    longest = waited.max(initial=0)
+    runs = age[_runs(width)]
+    span, waited = len(runs), runs.min(0).tolist()
+    longest = max(waited, default=0)
     limits = (width / 2 - ahead * budget for ahead in range(1, HORIZON + 1))
     due = [
         _visits(waited, limit, span) if limit <= longest else [] for limit in limits if limit > 0

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonoloop.acoustics.conversion import to_lines
 from sonoloop.files.collection import Recording
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.clips import clip
@@ -54,14 +53,6 @@ def _frame_loss(frame: Frame) -> Tensor:
     )
 
 
-def validation_loops(recordings: Sequence[Recording]) -> list[np.ndarray]:
-    loops = []
-    for frames, geometry in recordings:
-        convert = to_lines(geometry, SHAPE, np.ones(frames.shape[1:], bool))
-        loops.append(np.stack([convert(frame) / 255 for frame in frames[:VALIDATION_FRAMES]]))
-    return loops
-
-
 def closed_loop_errors(model: LineModel, loops: Sequence[np.ndarray]) -> dict[str, float]:
     steps = (pair for loop in loops for pair in replay(LineAgent(SHAPE, model=model), loop))
     return averages(errors(step.belief.mean, truth) for step, truth in steps)
@@ -70,7 +61,7 @@ def closed_loop_errors(model: LineModel, loops: Sequence[np.ndarray]) -> dict[st
 def filter_job(network: F, train: Sequence[Recording], held_out: Sequence[Recording]) -> Job[F]:
     """Trains the Kalman filter's 19 numbers, or the neural filter, in the closed loop."""
     unroll, rate = (4, 1.5e-3) if isinstance(network, NeuralFilter) else (20, 0.06)
-    loops = validation_loops(held_out)
+    loops = [recording.lines(SHAPE, VALIDATION_FRAMES) for recording in held_out]
 
     def losses(network: F, rng: np.random.Generator) -> Iterator[Tensor]:
         for frames in rollouts(network, train, unroll, rng):
@@ -83,7 +74,7 @@ def sampler_job(
     network: Sampler, train: Sequence[Recording], held_out: Sequence[Recording]
 ) -> Job[Sampler]:
     """Trains on the beliefs that the shipped filter forms in the closed loop."""
-    loops = [loop[:20] for loop in validation_loops(held_out)]
+    loops = [recording.lines(SHAPE, 20) for recording in held_out]
     steps = [pair for loop in loops for pair in islice(replay(LineAgent(SHAPE), loop), 3, None, 8)]
 
     def losses(network: Sampler, rng: np.random.Generator) -> Iterator[Tensor]:

@@ -7,6 +7,7 @@ the fired lines spreads sideways. That keeps it sound on anatomy that it never s
 """
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import torch
@@ -22,20 +23,25 @@ from sonoloop.lines.kalman import (
     paste,
     selection,
 )
-from sonoloop.lines.matching import Matching
+from sonoloop.lines.matching import MATCHES, Matching
 from sonoloop.networks.unet import UNet, pad_to, zeroed
 from sonoloop.networks.weights import Stored
 
 PATCH = 4  # pixels a side of the network's finest cell
-INPUTS, SMOOTH, SHARP = 7, 11, 4  # images in; fields out, at cell and at pixel resolution
+BLOCK = 16  # channels that a CPU convolves at once: other widths cost as much as the next multiple
 CONTRAST = 8.0  # brings differences between images to about unit size
+# These scale the weights and not the images, which then costs nothing once they are compiled.
+INPUT_SCALES = (4, 3, CONTRAST, CONTRAST, CONTRAST, CONTRAST, 1)
+SMOOTH_STARTS = (0, 0, 0.1, 0.3, 0, 0, 0, 1, 0, 0, 0)  # of the fields at cell resolution
+SHARP_STARTS, SHARP_SCALES = (0, 0, 0.1, 0.1), (1 / CONTRAST, 1 / CONTRAST, 0.3, 0.3)
 TYPICAL_LOG_VARIANCE, LOG_VARIANCE_RANGE = -7.0, 7.0
 
 
 class Layout(NamedTuple):
     """Constants of one image shape."""
 
-    grid: Tensor  # (1, depth, line, 2): each pixel's own position, from -1 to 1
+    rows: Tensor  # (depth, 1): their positions, from -1 to 1
+    lines: Tensor  # (line,)
     down: Tensor  # (depth, cells): linear interpolation from cells to pixels
     across: Tensor  # (cells, line)
 
@@ -56,29 +62,33 @@ def _variance(doubt: Tensor) -> Tensor:
 class NeuralFilter(Stored):
     kind = "neural"
 
-    def __init__(self, widths: Sequence[int] = (40, 56, 96), memory: int = 24) -> None:
+    def __init__(self, widths: Sequence[int] = (32, 48, 96), memory: int = 24) -> None:
         super().__init__(widths=list(widths), memory=memory)
         self.kalman = KalmanFilter().requires_grad_(False)
-        self.stem = nn.Conv2d(INPUTS, widths[0], PATCH, PATCH)
-        self.recall = nn.Conv2d(memory, widths[0], 1)
-        self.matching = Matching(widths[0])
-        self.unet = UNet(widths)
+        self.stem = nn.Conv2d(len(INPUT_SCALES), widths[0], PATCH, PATCH)
+        self.recall = nn.Conv2d(memory + MATCHES, widths[0], 1)
+        self.matching = Matching()
+        self.unet = UNet(widths, inners=[BLOCK * ceil(n / 1.5 / BLOCK) for n in widths])
         self.remember = nn.Conv2d(widths[0], 2 * memory, 1)
-        self.smooth = zeroed(nn.Conv2d(widths[0], SMOOTH, 1))
-        self.sharp = zeroed(nn.Conv2d(widths[0], SHARP * PATCH**2, 1))
+        self.smooth = zeroed(nn.Conv2d(widths[0], len(SMOOTH_STARTS), 1))
+        self.sharp = zeroed(nn.Conv2d(widths[0], len(SHARP_STARTS) * PATCH**2, 1))
 
     def start(self, batch: int, shape: tuple[int, int]) -> tuple[NeuralState, Estimate]:
         """The state, and the estimate, before any measurement."""
         kalman, estimate = self.kalman.start(batch, shape)
         down, across = ((2 * torch.arange(n, device=self.device) + 1) / n - 1 for n in shape)
-        grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), -1)[None]
         cells = [-(-n // PATCH) for n in shape]
-        hidden = grid.new_zeros(batch, *cells, self.settings["memory"]).permute(0, 3, 1, 2)
+        hidden = down.new_zeros(batch, *cells, self.settings["memory"]).permute(0, 3, 1, 2)
         tall, wide = (
-            F.interpolate(torch.eye(n).to(grid)[None], scale_factor=PATCH, mode="linear")[0]
+            F.interpolate(torch.eye(n).to(down)[None], scale_factor=PATCH, mode="linear")[0]
             for n in cells
         )
-        layout = Layout(grid, tall[:, : shape[0]].T.contiguous(), wide[:, : shape[1]].contiguous())
+        layout = Layout(
+            down[:, None],
+            across,
+            tall[:, : shape[0]].T.contiguous(),
+            wide[:, : shape[1]].contiguous(),
+        )
         doubt = torch.full_like(estimate.mean, 0.6)
         return NeuralState(kalman, layout, hidden, estimate.mean, doubt, estimate.mean), estimate
 
@@ -96,53 +106,70 @@ class NeuralFilter(Stored):
         optimal = both_parts(update.gain)
         wide, narrow = _kernels(lines, width)
 
-        innovation = (columns - predicted @ pick.transpose(1, 2)) * CONTRAST
+        innovation = columns - predicted @ pick.transpose(1, 2)
         to_slow = slow - predicted
         to_kalman = to_slow + fast
-        variance = covariance.gather(
-            1, torch.arange(width, device=lines.device).expand(lines.shape[0], 1, -1)
-        )[:, 0]
+        own = torch.arange(width, device=lines.device).expand(covariance.shape[0], 1, -1)
+        variance = covariance.gather(1, own)[:, 0]
         staleness = variance / variance.mean(1, keepdim=True) - 1 - 2 * pick.sum(1)
         images = [
-            predicted * 4 - 1,
-            state.doubt * 3,
-            to_kalman * CONTRAST,
-            to_slow * CONTRAST,
+            predicted,
+            state.doubt,
+            to_kalman,
+            to_slow,
             innovation @ optimal,
             innovation @ wide,
             staleness[:, None].expand_as(predicted),
         ]
-        stacked = pad_to(torch.stack(images, 1), PATCH)
-        features = self.recall(state.hidden) + self.stem(stacked)
+        matches = state.hidden.new_zeros(predicted.shape[0], MATCHES, *state.hidden.shape[2:])
         if lines.numel():
-            matches = self.matching(state.last.detach(), lines, columns, layout.down.T / PATCH)
-            features = features + matches @ (wide @ layout.across.T / PATCH)[:, None]
-        features = self.unet(features)
+            along = self.matching(state.last.detach(), lines, columns, layout.down / PATCH)
+            matches = along.transpose(2, 3) @ (wide @ layout.across.T / PATCH)[:, None]
+        features = self.unet(self.recall(torch.cat([state.hidden, matches], 1)) + self._see(images))
         candidate, gate = self.remember(features).chunk(2, 1)
         hidden = state.hidden + gate.sigmoid() * (candidate.tanh() - state.hidden)
-        smooth = layout.down @ self.smooth(features).contiguous() @ layout.across
-        sharp = F.pixel_shuffle(self.sharp(features).contiguous(), PATCH)[..., :depth, :width]
-        right, down, relax, *gains = smooth.unbind(1)
+        smooth = layout.down @ _head(self.smooth, features, SMOOTH_STARTS)
+        sharp = _head(self.sharp, features, SHARP_STARTS, SHARP_SCALES)
+        sharp = F.pixel_shuffle(sharp, PATCH)[..., :depth, :width]
+        right, down, *fields = smooth.unbind(1)
+        relax, *gains = (field @ layout.across for field in fields)
         detail, change, doubt, next_doubt = sharp.unbind(1)
 
-        flow = torch.stack([right * (4 / width), down * (4 / depth)], -1)
-        moved = F.grid_sample(
-            predicted[:, None], layout.grid + flow, padding_mode="border", align_corners=False
-        )[:, 0]
+        moved = _moved(predicted, right * (4 / width), down * (4 / depth), layout)
         hints = to_kalman, to_slow, state.last - predicted, _curvature(moved)
-        mean = _mix(moved + detail / CONTRAST, (gains[0] + 0.3, *gains[1:4]), hints)
+        mean = _mix(moved + detail, gains[:4], hints)
         left = columns - mean @ pick.transpose(1, 2)
         std = torch.exp(LOG_VARIANCE_RANGE / 2 * state.doubt.detach())
         spreads = (
             *(left @ kernel for kernel in (optimal, wide, narrow)),
             std * (left / (std @ pick.transpose(1, 2)) @ optimal),  # to where it was unsure
         )
-        mean = _mix(mean, (gains[4] + 1, *gains[5:]), spreads)
+        mean = _mix(mean, gains[4:], spreads)
         mean = paste(_clip(mean), lines, columns)
-        predicted = _clip(mean + (relax + 0.1) * (slow - mean) + change / CONTRAST)
-        doubt, next_doubt = (torch.tanh(0.3 * x + 0.1) for x in (doubt, next_doubt))
+        predicted = _clip(mean + relax * (slow - mean) + change)
+        doubt, next_doubt = doubt.tanh(), next_doubt.tanh()
         estimate = Estimate(mean, _variance(doubt), predicted, _variance(next_doubt), covariance)
         return NeuralState(kalman, layout, hidden, predicted, next_doubt, mean), estimate
+
+    def _see(self, images: list[Tensor]) -> Tensor:
+        weight, bias = self.stem.parameters()
+        scaled = weight * images[0].new_tensor(INPUT_SCALES)[:, None, None]
+        centred = bias - weight[:, 0].sum((1, 2))  # as if 1 were taken from the scaled prediction
+        return F.conv2d(pad_to(torch.stack(images, 1), PATCH), scaled, centred, PATCH)
+
+
+def _head(
+    layer: nn.Conv2d, features: Tensor, starts: Sequence[float], scales: Sequence[float] = (1,)
+) -> Tensor:
+    """`start + scale * layer(features)`, with a start and a scale for each run of channels."""
+    start, scale = (
+        features.new_tensor([x for x in each for _ in range(layer.out_channels // len(each))])
+        for each in (starts, scales)
+    )
+    weight, bias = layer.parameters()
+    return F.conv2d(
+        features, weight * scale[:, None, None, None], start + scale * bias
+    ).contiguous()
 
 
 def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -152,9 +179,18 @@ def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return wide, wide * torch.exp(distance.clamp(max=30) * -0.5)
 
 
+def _moved(image: Tensor, right: Tensor, down: Tensor, layout: Layout) -> Tensor:
+    """Reads `image` at displacements (batch, depth, cell), never past its outermost pixels."""
+    grid = [  # clamping here is quicker than grid_sample's own padding
+        (shift @ layout.across + own).clamp(own.min(), own.max())
+        for shift, own in ((right, layout.lines), (down, layout.rows))
+    ]
+    return F.grid_sample(image[:, None], torch.stack(grid, -1), align_corners=False).squeeze(1)
+
+
 def _curvature(image: Tensor) -> Tensor:
     """The second difference across lines. Adding it blurs, and subtracting it sharpens."""
-    edged = torch.cat([image[..., :1], image, image[..., -1:]], -1)
+    edged = F.pad(image, (1, 1), "replicate")
     return edged[..., 2:] + edged[..., :-2] - 2 * image
 
 

@@ -1,15 +1,17 @@
 """Training the ventricle's segmenter on stills with masks, laid out as CAMUS's are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 from torch.nn import functional as F
 
 from sonoloop.acoustics.conversion import to_lines
 from sonoloop.files.blame import blaming
+from sonoloop.files.collection import Recording
 from sonoloop.files.stills import read_picture
 from sonoloop.files.survey import survey
 from sonoloop.lines.ventricle import SIDE, Segmenter
@@ -18,6 +20,8 @@ from sonoloop.training.fit import Job
 
 VENTRICLE = 1  # its value in a mask
 BATCH = 10
+TONES = 0.75, 1, 1.3  # gammas
+CONSISTENCY = 2.0  # the weight of agreement between two views of a frame
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -53,18 +57,64 @@ def dice(found: Tensor, truth: Tensor) -> Tensor:
     return 2 * (found * truth).sum((1, 2)) / ((found + truth).sum((1, 2)) + 1e-6)
 
 
-def segmenter_job(segmenter: Segmenter, train: Tensor, held_out: Tensor) -> Job[Segmenter]:
+@torch.no_grad()
+def label_loop(segmenter: Segmenter, recording: Recording) -> Tensor:
+    """(time, 2, depth, line): each frame, then its model-labelled ventricle.
+
+    The label is averaged over tones and over neighbouring frames, so it jitters less than
+    `segmenter` does.
+    """
+    frames = torch.from_numpy(recording.lines((SIDE, SIDE)))
+    chances = [
+        torch.stack([segmenter(part**tone).sigmoid().cpu() for tone in TONES]).mean(0)
+        for part in frames.split(32)
+    ]
+    steady = gaussian_filter1d(torch.cat(chances).numpy(), 1, 0, mode="nearest")
+    return torch.stack([frames, torch.from_numpy(steady)], 1)
+
+
+def _two_views(loops: Sequence[Tensor], rng: np.random.Generator) -> tuple[Tensor, ...]:
+    """Frames, the same as few lines would show them, and their labels.
+
+    The second view is blurred in time and across lines, and stale away from the ventricle.
+    """
+    drawn = []
+    for loop in (loops[i] for i in rng.integers(len(loops), size=BATCH // 2)):
+        now, other = rng.integers(len(loop), size=2)
+        frame, label = loop[now]
+        around = loop[[max(now - 1, 0), min(now + 1, len(loop) - 1)], 0].mean(0)
+        drawn.append(torch.stack([frame, label, around, loop[other, 0]]))
+    frames, labels, around, stale = torch.stack(drawn).unbind(1)
+    n = len(frames)
+    soft = frames.lerp(around, uniform(n, 0, 0.7))
+    soft = soft.lerp(F.avg_pool1d(soft, 5, 1, 2, count_include_pad=False), uniform(n, 0, 1))
+    crossing = (labels.round().mean(1, keepdim=True) > 0.06).float()
+    near = F.avg_pool1d(F.max_pool1d(crossing, 11, 1, 5), 7, 1, 3, count_include_pad=False)
+    views = torch.stack([frames, stale.lerp(soft, near), labels], 1)
+    frames, soft, labels = warp(views, [[0.07, 0.04, 0.06], [0.02, 0.05, 0.03]], 0.02).unbind(1)
+    tone = uniform(n, 0.8, 1.25)
+    return frames**tone, soft**tone, labels
+
+
+def segmenter_job(
+    segmenter: Segmenter, train: Tensor, held_out: Tensor, loops: Sequence[Tensor] = ()
+) -> Job[Segmenter]:
+    """`loops`, from `label_loop`, teach it to ignore speckle and what lies far from the walls."""
+
     def losses(segmenter: Segmenter, rng: np.random.Generator) -> Iterator[Tensor]:
         while True:
             images, masks = _varied(train[rng.integers(len(train), size=BATCH)])
             odds = segmenter(images).cpu()
-            yield (
-                F.binary_cross_entropy_with_logits(odds, masks)
-                - 0.5 * dice(odds.sigmoid(), masks).mean()
-            )
+            loss = F.binary_cross_entropy_with_logits(odds, masks)
+            if loops:
+                *views, labels = _two_views(loops, rng)
+                both = segmenter(torch.cat(views)).cpu()
+                loss = (loss + F.binary_cross_entropy_with_logits(both, labels.repeat(2, 1, 1))) / 2
+                loss = loss + CONSISTENCY * F.l1_loss(*both.sigmoid().chunk(2))
+            yield loss - 0.5 * dice(odds.sigmoid(), masks).mean()
 
     def validate(segmenter: Segmenter) -> dict[str, float]:
         found = segmenter(held_out[:, 0]).cpu() > 0
         return {"dice": dice(found.float(), held_out[:, 1].round()).mean().item()}
 
-    return Job(segmenter, losses, validate, 3e-3)
+    return Job(segmenter, losses, validate, 7e-4 if loops else 1.5e-3)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from sonoloop.information.entropy import (
     Entropy,
@@ -21,6 +22,7 @@ Policy = Callable[[Forecast, int, np.random.Generator], np.ndarray]
 
 TEMPERING, PATIENCE = 0.7, 0.7  # exponents of a line's variance and of its staleness
 REACH = 0.05  # share of the width over which one line is trusted to explain another
+ELSEWHERE = 0.003  # the weight of lines that a task ignores, relative to the mean
 GOLDEN_STEP = (3 - 5**0.5) / 2
 
 
@@ -30,16 +32,33 @@ def _nearness(width: int) -> np.ndarray:
     return np.exp(-0.5 * ((position[:, None] - position) / REACH).clip(-5, 5) ** 2)
 
 
+def _task_weight(effect: np.ndarray, staleness: np.ndarray) -> np.ndarray:
+    """(line, line), from what a typical error at each pixel does to the task.
+
+    Signs count: where neighbouring lines pull the value the same way, their errors add up, and
+    where they pull against each other, what they share cancels.
+    """
+    depth, width = effect.shape
+    effect = gaussian_filter1d(effect / (abs(effect).max() + 1e-30), depth / 112, 0)
+    weight = np.einsum("di,dj->ij", effect, effect) * _nearness(width)
+    weight += np.eye(width) * (ELSEWHERE * weight.diagonal().mean() + 1e-6)
+    level = gaussian_filter1d(weight.diagonal(), width / 56)
+    scale = np.sqrt(level ** (TEMPERING - 1) * staleness**PATIENCE)
+    return np.asarray(weight * scale * scale[:, None])
+
+
 def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
     """The lines that remove most of the next frame's variance, each given the earlier picks.
 
     Plain variance reduction is short-sighted: it returns to busy lines, whose speckle is new
     again a frame later. So the variance is tempered, and lines long unvisited count for more,
-    since what they teach lasts.
+    since what they teach lasts. With a task, the variance is that of the task's value.
     """
     staleness = forecast.covariance.diagonal() / (forecast.covariance.diagonal().max() + 1e-20)
-    variance = forecast.variance if forecast.focus is None else forecast.variance * forecast.focus
-    weight = variance.sum(0) ** TEMPERING * staleness**PATIENCE
+    if forecast.focus is None:
+        weight = forecast.variance.sum(0) ** TEMPERING * staleness**PATIENCE
+    else:
+        weight = _task_weight(forecast.focus * np.sqrt(forecast.variance), staleness)
     return reduce_variance(
         forecast.covariance * _nearness(len(weight)), weight, budget, forecast.overdue
     )

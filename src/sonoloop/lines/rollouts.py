@@ -1,6 +1,7 @@
 """Closed-loop training episodes: the filter's own forecasts choose the lines that it learns on."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -18,13 +19,22 @@ from sonoloop.lines.recurrent import forecast_of
 BATCH = 3
 LANES = 12  # batches of episodes that take turns, so that successive steps see different hearts
 SHAPES = {(112, 112): 0.85, (80, 64): 0.05, (64, 224): 0.07, (176, 80): 0.03}
-SHARES = {1 / 16: 0.6, 1 / 56: 0.06, 1 / 28: 0.1, 1 / 11: 0.08, 1 / 8: 0.09, 1 / 4: 0.05, 0.6: 0.02}
+SHARES = {
+    1 / 16: 0.52,
+    1 / 56: 0.05,
+    1 / 28: 0.22,
+    1 / 11: 0.07,
+    1 / 8: 0.08,
+    1 / 4: 0.04,
+    0.6: 0.02,
+}
 MIXTURE = {
     policies.information: 0.65,
     policies.golden: 0.18,
     policies.random: 0.13,
     policies.equispaced: 0.04,
 }
+FOCUS_CHANCE = 0.2  # of an episode whose information policy serves a task, in two bands of lines
 LONG_CHANCE = 0.04  # of an episode that outlasts its clips, which then play backwards
 CUT_CHANCE = 0.004  # a frame, of a jump to another recording
 
@@ -45,6 +55,14 @@ def _detach(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else type(value)(*map(_detach, value))
 
 
+def _focus(width: int, rng: np.random.Generator) -> np.ndarray | None:
+    if rng.random() > FOCUS_CHANCE:
+        return None
+    centres, spreads = rng.uniform(0.2, 0.85, (2, 1)), rng.uniform(0.04, 0.15, (2, 1))
+    bands = np.exp(-0.5 * ((np.linspace(0, 1, width) - centres) / spreads) ** 2)
+    return np.sqrt(0.01 + bands.sum(0))[None].astype(np.float32)
+
+
 def _lane(
     network: KalmanFilter | NeuralFilter,
     recordings: Sequence[Recording],
@@ -56,7 +74,7 @@ def _lane(
         usual = max(1, round(shape[1] * _pick(SHARES, rng)))
         wander = 0.4 * (rng.random() < 0.15)  # in some episodes the budget changes every frame
         clips = [clip(recordings, shape, rng) for _ in range(BATCH)]
-        rules = [_pick(MIXTURE, rng) for _ in range(BATCH)]
+        rules = [(_pick(MIXTURE, rng), _focus(shape[1], rng)) for _ in range(BATCH)]
         state: Any
         state, estimate = network.start(BATCH, shape)
         frames = []
@@ -68,7 +86,8 @@ def _lane(
             truth = torch.stack([next(c) for c in clips]).to(network.device)
             budget = int(np.clip(round(usual * rng.lognormal(0, wander)), 1, shape[1]))
             chosen = [
-                rule(forecast_of(estimate, time, i), budget, rng) for i, rule in enumerate(rules)
+                rule(replace(forecast_of(estimate, time, i), focus=focus), budget, rng)
+                for i, (rule, focus) in enumerate(rules)
             ]
             lines = torch.from_numpy(np.stack(chosen)).to(network.device)
             columns = truth.gather(2, lines[:, None].expand(-1, shape[0], -1))

@@ -15,9 +15,9 @@ def watch(surprise: float, forecast: Forecast, lines: np.ndarray, columns: np.nd
     """The running ratio of the squared error of `forecast` on the new lines to its variance."""
     if not len(lines) or not forecast.frame:
         return surprise
-    error = float(np.square(columns - forecast.mean[:, lines]).mean())
-    ratio = error / (float(forecast.variance[:, lines].mean()) + 1e-5)
-    return float(surprise**MEMORY * np.clip(ratio, 0.3, WIDEST) ** (1 - MEMORY))
+    error = float(np.square(columns - forecast.mean.take(lines, 1)).sum())
+    ratio = error / (float(forecast.variance.take(lines, 1).sum()) + 1e-5 * columns.size)
+    return float(surprise**MEMORY * min(max(ratio, 0.3), WIDEST) ** (1 - MEMORY))
 
 
 def humble(belief: LineBelief, surprise: float) -> LineBelief:

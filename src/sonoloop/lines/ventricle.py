@@ -18,6 +18,10 @@ USUAL_SECTOR = Sector(0, 0, 0.05, 1, -40, 40)
 SMALLEST_BEAT = 0.1  # change of area, over the largest area
 
 
+def _blurred(images: Tensor) -> Tensor:
+    return F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+
+
 class Segmenter(Stored):
     kind = "ventricle"
 
@@ -30,10 +34,11 @@ class Segmenter(Stored):
         x = F.interpolate(
             images[:, None].to(self.device), (SIDE, SIDE), mode="bilinear", antialias=True
         )
-        x = (x + 0.03).sqrt()
+        # Unblurred, the result would depend on where speckle falls within the network's patches.
+        x = (_blurred(x) + 0.03).sqrt()
         x = (x - x.mean((2, 3), keepdim=True)) / (x.std((2, 3), keepdim=True) + 0.02)
         depth = torch.linspace(-1, 1, SIDE, device=self.device)[:, None].expand_as(x)
-        odds = F.avg_pool2d(self.body(torch.cat([x, depth], 1)), 3, 1, 1, count_include_pad=False)
+        odds = _blurred(self.body(torch.cat([x, depth], 1)))
         return F.interpolate(odds, images.shape[1:], mode="bilinear")[:, 0]
 
 
