@@ -10,12 +10,11 @@ from sonoloop.errors import InputError
 from sonoloop.lines.belief import Forecast, LineBelief
 from sonoloop.lines.surprise import TOLERATED
 
-TASK_EAGERNESS = (
-    0.7  # a mean budget follows the image's variance, or a task's deviation to this power
-)
-USUAL_MEMORY = 0.85  # of the variance that counts as usual
+# A mean budget follows the image's variance, or a task's deviation, to these powers.
+EAGERNESS, TASK_EAGERNESS = 0.6, 0.7
+USUAL_MEMORY = 0.7  # of the variance that counts as usual
 REPAYMENT = 15.0  # frames over which overspending is paid back
-OPENING = 3.0  # times the mean budget, in the first frame
+OPENING = 4.0  # times the mean budget, in the first frame
 ERROR_A_STD = 0.75  # the mean absolute error over the mean standard deviation; 0.8 if Gaussian
 HEED = 0.4  # the exponent of surprise in the expected error
 ELASTICITY = 2.0  # halving the error takes about 2^2 times the lines
@@ -35,7 +34,7 @@ def _log_variance(forecast: Forecast) -> float:
 def _log_doubt(forecast: Forecast) -> float:
     """Of the task's value, where there is a task, and else of the image."""
     if forecast.value_std is None:
-        return _log_variance(forecast)
+        return EAGERNESS * _log_variance(forecast)
     return TASK_EAGERNESS * log(forecast.value_std + 1e-30)
 
 

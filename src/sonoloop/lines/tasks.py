@@ -14,7 +14,7 @@ from sonoloop.lines.belief import LineBelief
 Task = Callable[[Tensor], Tensor]
 """From an image (depth, line) in [0, 1] to the one number that the exam is for."""
 
-GRAIN = np.array([0.8, 1.2]) / 112  # how far errors go together, as shares of depth and width
+GRAIN = np.array([0.9, 1.25]) / 112  # how far errors go together, as shares of depth and width
 
 
 def _deviation(effect: np.ndarray) -> float:
