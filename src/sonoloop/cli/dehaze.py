@@ -1,6 +1,7 @@
 """`sonoloop dehaze`."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -64,19 +65,28 @@ def dehaze(
     pair: list[Any] = []
 
     def pictures(folder: Path) -> Iterator["np.ndarray"]:
-        with (folder / RESULT).open("wb") as result, (folder / HAZE).open("wb") as haze:
+        with (
+            (folder / RESULT).open("wb") as result,
+            (folder / HAZE).open("wb") as haze,
+            ThreadPoolExecutor(1) as disk,  # large frames take as long to write as to dehaze
+        ):
+            writes: list[Future[int]] = []
             for number, split in enumerate(common.tracked(splits, "Dehazing", shape[0])):
+                while writes:
+                    writes.pop().result()
                 for target, frame in ((result, split.tissue), (haze, split.haze)):
                     if number == 0:
                         header = {"descr": frame.dtype.str, "fortran_order": False, "shape": shape}
                         np.lib.format.write_array_header_1_0(target, header)
-                    target.write(np.ascontiguousarray(frame).data)
+                    writes.append(disk.submit(target.write, np.ascontiguousarray(frame).data))
                 small = [panels.fitted(picture) for picture in split.pictures]
                 if number == shape[0] // 2:
                     pair.extend(small[:2])
                 seconds.append(split.seconds)
                 removed.append(1 - (small[1].sum() + 1) / (small[0].sum() + 1))
                 yield panels.draw(*small)
+            for write in writes:
+                write.result()
 
     with stage as folder:
         write_video(folder / VIDEO, pictures(folder), rate)

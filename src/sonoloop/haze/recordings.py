@@ -31,13 +31,13 @@ def split_bmode(
 ) -> Iterator[Split]:
     """Gives what `dehaze` would for the whole recording, blanked outside the imaged region."""
     window = Window(inside(recording.geometry, recording.usable.shape))
-    reading = 0.0
+    usable, reading = recording.usable.astype(np.uint8), 0.0
 
     def frames() -> Iterator[np.ndarray]:
         nonlocal reading
         start = perf_counter()
         for frame in recording.cine.frames():
-            blanked = frame * recording.usable
+            blanked = frame * usable
             reading += perf_counter() - start
             yield blanked
             start = perf_counter()

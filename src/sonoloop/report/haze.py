@@ -5,9 +5,9 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-import torch
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
 from PIL import Image
-from torch.nn import functional as F
 
 from sonoloop.report.page import Section, embed, embed_video, write_page
 from sonoloop.report.panels import HEADER, labelled_canvas
@@ -26,11 +26,11 @@ class HazePanels:
             max(2, round(size[1] * aspect * scale)),
         )
         self._canvas = labelled_canvas(LABELS, self.rows, self.columns)
+        self._resize = VideoReformatter().reformat
 
     def fitted(self, picture: np.ndarray) -> np.ndarray:
-        image = torch.from_numpy(picture)[None, None]
-        size = self.rows, self.columns
-        return F.interpolate(image, size, mode="bilinear", antialias=True)[0, 0].numpy()
+        frame = VideoFrame.from_numpy_buffer(np.ascontiguousarray(picture), "gray")
+        return self._resize(frame, self.columns, self.rows, interpolation="AREA").to_ndarray()
 
     def draw(
         self, original: np.ndarray, tissue: np.ndarray, haze: np.ndarray | None = None
