@@ -82,9 +82,12 @@ def test_the_command_writes_a_model_that_the_agent_loads(tmp_path, loops, kind):
     assert cli(*arguments).refused("exists")
 
 
-def test_two_processes_train_as_one_does(tmp_path, loops):
+def test_two_processes_train_as_one_does(tmp_path, loops, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # threads would add in another order
     common = ["train", "sampler", loops, "--geometry", "lines", "--steps", "3", "--batches", "2"]
-    assert cli(*common, "--out", tmp_path / "one").status == 0
+    subprocess.run(
+        [sys.executable, "-m", "sonoloop", *common, "--out", tmp_path / "one"], check=True
+    )
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     launch += [
         "--rdzv-backend",
@@ -97,4 +100,4 @@ def test_two_processes_train_as_one_does(tmp_path, loops):
     subprocess.run([*launch, "-m", "sonoloop", *common, "--out", tmp_path / "two"], check=True)
     one, two = (load_file(tmp_path / name / "sampler.safetensors") for name in ("one", "two"))
     assert one["body.head.weight"].abs().max() > 5e-5
-    torch.testing.assert_close(one, two, atol=2e-6, rtol=2e-3)
+    torch.testing.assert_close(one, two, atol=0, rtol=0)
