@@ -60,6 +60,19 @@ def test_the_stated_noise_gain_is_what_noise_gets(rng):
     assert (measured / beamform.noise_gain).mean() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize("pulses", [1, 64, 129])
+def test_steady_channels_sum_to_their_phases_and_unrecorded_depths_to_zero(pulses, rng):
+    probe = Sequence().probe
+    x, z = np.array([0, 0, 0.01, 0]), np.array([0.08, 0.5, 0.07, 0.6])
+    channels = complex_noise((probe.elements, pulses), rng)
+    turns = np.exp(
+        2j * np.pi * probe.frequency * (z[:, None] + probe.distances(x, z)) / probe.speed
+    )
+    expected = turns @ channels / probe.elements * (z < 0.1)[:, None]
+    beamform = Beamformer(probe, Sampling(1e6, 0, 200), x, z, z / probe.speed)
+    np.testing.assert_allclose(beamform(np.tile(channels, (200, 1, 1))), expected, atol=1e-5)
+
+
 def test_the_recorded_disk_is_beamformed_as_by_pymust(data):
     disk = read_channels(data / "rf/PWI_disk.mat")
     param = pymust.utils.Param()

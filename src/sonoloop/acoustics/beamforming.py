@@ -1,15 +1,16 @@
 """From channel RF to IQ, and from IQ to pixels."""
 
-import warnings
-
 import numpy as np
 import torch
 from scipy import signal
+from torch import Tensor
+from torch.nn import functional as F
 
 from sonoloop.acoustics.probe import Probe, Sampling
 from sonoloop.errors import InputError
 
 FILTER_ORDER = 5
+PULSES_AT_ONCE = 64  # so that their samples stay in the cache
 
 
 def demodulate(
@@ -66,24 +67,33 @@ class Beamformer:
         weights = np.stack([turn * (1 - share), turn * share], 1).astype(np.complex64)
         pixel, element = np.nonzero(used)
         columns = (before[:, None] + [0, 1]) * probe.elements + element[:, None]
-        starts = np.r_[0, 2 * used.sum(1).cumsum()]
+        starts = np.r_[0, 2 * used.sum(1).cumsum()[:-1]]
         #: The noise power at each pixel, for white noise of unit power in the channels.
         self.noise_gain = np.bincount(pixel, (abs(weights) ** 2).sum(1), len(x)).reshape(self.shape)
-        order = np.argsort(
-            (pixel[:, None] * np.prod(self.channels) + columns).ravel(), kind="stable"
+        self._columns, self._starts, self._weights = (
+            torch.from_numpy(np.ascontiguousarray(values, kind)).to(device)
+            for values, kind in (
+                (columns.ravel(), np.int32),
+                (starts, np.int32),
+                ([weights.real.ravel(), weights.imag.ravel()], np.float32),
+            )
         )
-        with warnings.catch_warnings(action="ignore"):  # PyTorch calls its sparse rows a beta
-            self._matrix = torch.sparse_csr_tensor(
-                torch.from_numpy(starts.astype(np.int32)),
-                torch.from_numpy(columns.ravel()[order].astype(np.int32)),
-                torch.from_numpy(weights.ravel()[order]),
-                (len(x), sampling.count * probe.elements),
-            ).to(device)
 
     def __call__(self, iq: np.ndarray) -> np.ndarray:
         """Pixels (..., pulse) from `iq` (sample, element, pulse)."""
         if iq.ndim != 3 or iq.shape[:2] != self.channels:
             raise InputError(f"channel data must be {self.channels} by pulses, not {iq.shape}")
-        flat = np.require(iq, np.complex64, ["C", "W"]).reshape(-1, iq.shape[2])
-        pixels = self._matrix @ torch.from_numpy(flat).to(self._matrix.device)
-        return pixels.numpy(force=True).reshape(*self.shape, -1)
+        flat = torch.from_numpy(np.require(iq, np.complex64, ["C", "W"])).flatten(0, 1)
+        parts = [self._sum(part) for part in flat.to(self._weights.device).split(PULSES_AT_ONCE, 1)]
+        return torch.cat(parts, 1).numpy(force=True).reshape(*self.shape, -1)
+
+    def _sum(self, iq: Tensor) -> Tensor:
+        """The matrix product. Embedding bags do it several times faster than sparse tensors."""
+        table = iq.contiguous().view(torch.float32)
+        real, imaginary = (
+            F.embedding_bag(
+                self._columns, table, self._starts, mode="sum", per_sample_weights=weights
+            ).view(torch.complex64)
+            for weights in self._weights
+        )
+        return real.add_(imaginary, alpha=1j)
