@@ -321,5 +321,5 @@ def test_the_commands_serve_emulate_and_record(tmp_path):
             assert cli("emulate", "--port", port, "--json").json["psnr"] > 30
         finally:
             server.send_signal(signal.SIGTERM)
-        assert json.loads(server.stdout.read()) == {"steps": 31}
+        assert json.loads(server.stdout.read()) == {"steps": 30}
     assert sonoloop.load_run(tmp_path / "run.h5").mean.shape == (30, 112, 112)

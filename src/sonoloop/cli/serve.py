@@ -97,7 +97,7 @@ def serve(
             signal.signal(number, lambda *_: server.stop())
         print("Listening on {}:{}".format(*server.address), file=sys.stderr, flush=True)
         server.serve()
-    common.finish(as_json, {"steps": server.sequence}, f"Served {server.sequence} steps")
+    common.finish(as_json, {"steps": server.steps}, f"Served {server.steps} steps")
 
 
 def _recorder(

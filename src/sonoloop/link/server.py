@@ -54,6 +54,7 @@ class Server:
 
     def __init__(self, session: Session, host: str = "127.0.0.1", port: int = PORT) -> None:
         self.session, self.sequence = session, 0
+        self.steps = 0  # measurements taken; the sequence counts resets too
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family)
         self._listener.setblocking(False)
@@ -132,6 +133,7 @@ class Server:
             notice, client.fired = client.fired, {}
             current = notice.get("sequence") == self.sequence
             images = self.session.perceive(pixels, notice["fired"] if current else None)
+            self.steps += 1
         elif message.kind != "STRING":
             return
         elif (request := message.json()).get("reset") is True:
