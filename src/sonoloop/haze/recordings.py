@@ -20,9 +20,8 @@ class Split(NamedTuple):
 
     tissue: np.ndarray
     haze: np.ndarray
-    pictures: tuple[
-        np.ndarray, ...
-    ]  # uint8 B-mode: original, tissue, and haze if not their difference
+    #: uint8 B-mode of the original, the tissue, and the haze if that is not their difference.
+    pictures: tuple[np.ndarray, ...]
     seconds: float
 
 

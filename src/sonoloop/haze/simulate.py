@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import fft
 
-from sonoloop.acoustics.conversion import to_lines
 from sonoloop.acoustics.geometry import Geometry
+from sonoloop.files.collection import Recording
 from sonoloop.haze.rf import CARRIER, PEAK
 
 ECHO_RANGE = 50.0  # dB that the grey scale of an echogenicity map spans
@@ -14,9 +14,7 @@ PATHS = 60
 
 def echogenicity(frames: np.ndarray, geometry: Geometry, shape: tuple[int, int]) -> np.ndarray:
     """Scattering amplitude, from real uint8 B-mode `frames` (time, row, column)."""
-    grey = (
-        np.stack([*map(to_lines(geometry, shape, np.ones(frames.shape[1:], bool)), frames)]) / 255
-    )
+    grey = Recording(frames, geometry).lines(shape)
     return 10 ** (ECHO_RANGE / 20 * (grey - 1))
 
 
