@@ -60,6 +60,14 @@ def test_the_time_limit_ends_training_with_weights(tmp_path):
     assert Map.load(tmp_path / "map").weight.any()
 
 
+def test_weights_that_do_not_fit_their_network_are_refused(tmp_path):
+    other = Map()
+    other.weight = nn.Parameter(torch.zeros(3))
+    (path := tmp_path / "map").write_bytes(other.dumps())
+    with pytest.raises(InputError, match="do not fit"):
+        Map.load(path)
+
+
 def test_orthogonalising_evens_the_singular_values():
     matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0)) * torch.arange(1, 13)
     assert torch.linalg.svdvals(orthogonalise(matrix)).sub(1).abs().max() < 0.35

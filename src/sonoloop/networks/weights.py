@@ -64,7 +64,11 @@ class Stored(nn.Module):
         with torch.random.fork_rng([]):  # building draws numbers, and the caller's stream is theirs
             network = cls(**header["settings"])
         with safe_open(path, "pt") as file:
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        try:
+            network.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"{path}: its weights do not fit a {cls.kind} model") from error
         return network.place(device).eval().requires_grad_(False)
 
     @classmethod
