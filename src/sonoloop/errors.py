@@ -1,6 +1,7 @@
 """The errors that sonoloop raises on purpose."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,3 +20,9 @@ def lookup(kind: str, name: str, choices: Mapping[str, T]) -> T:
     if name not in choices:
         raise InputError(f"unknown {kind} {name!r}: choose from {', '.join(choices)}")
     return choices[name]
+
+
+def require_torch(purpose: str) -> None:
+    """Says what to install, if PyTorch is missing. `purpose` completes "... needs PyTorch"."""
+    if find_spec("torch") is None:
+        raise InputError(f"{purpose} needs PyTorch: install the extra with pip install '.[torch]'")

@@ -1,19 +1,24 @@
-"""Stored networks: safetensors, with the kind and the constructor's settings as metadata."""
+"""The base of every PyTorch network: how it is saved, loaded and handed to the run time."""
 
-import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import nn
 
 from sonoloop.errors import InputError
+from sonoloop.networks.export import EntryPoint, export_graph
+from sonoloop.networks.runtime import Function
+from sonoloop.networks.storage import Graph, ModelFile, read_model
 
-FORMAT = 1
-SHIPPED = Path(__file__).parent.parent / "weights"
+if hasattr(os, "register_at_fork"):  # OpenMP would wait for ever for the parent's threads
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -24,16 +29,16 @@ def resolve_device(name: str | torch.device) -> torch.device:
         raise InputError(f"device {str(name)!r} is not available here") from error
 
 
-def read_header(path: Path) -> dict[str, Any]:
-    """The format, kind and settings of the model stored in `path`."""
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Runs a block in float32, outside inference mode, whatever the calling program has set."""
+    callers = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
     try:
-        with safe_open(path, "pt") as file:
-            header: dict[str, Any] = json.loads(file.metadata()["sonoloop"])
-    except (SafetensorError, KeyError, TypeError, OSError) as error:
-        raise InputError(f"{path} is missing, or is not a sonoloop model") from error
-    if header["format"] > FORMAT:
-        raise InputError(f"{path} was written by a newer sonoloop")
-    return header
+        with torch.inference_mode(False), torch.no_grad():
+            yield
+    finally:
+        torch.set_default_dtype(callers)
 
 
 class Stored(nn.Module):
@@ -45,31 +50,60 @@ class Stored(nn.Module):
         super().__init__()
         self.settings = settings
 
+    def entry_points(self) -> dict[str, EntryPoint]:
+        """The functions that must run without PyTorch, by name, with example inputs on the CPU."""
+        return {}
+
+    @own_settings()
+    def graphs(self) -> dict[str, Graph]:
+        """Each entry point as a graph, which fits any weights of these widths."""
+        twin = deepcopy(self).cpu().eval().requires_grad_(False)
+        with torch.random.fork_rng([]):
+            for weight in twin.state_dict().values():
+                if weight.is_floating_point():  # the exporter would merge equal tensors
+                    weight.add_(1e-3 * torch.rand_like(weight))
+            return {name: export_graph(twin, entry) for name, entry in twin.entry_points().items()}
+
+    def numpy_function(self, name: str) -> Function:
+        """The entry point `name`, on this network's device, called as its graph would be."""
+        with own_settings(), torch.random.fork_rng([]):
+            entry = self.entry_points()[name]
+
+        @own_settings()
+        def function(**arrays: np.ndarray) -> dict[str, np.ndarray]:
+            result = entry.function(
+                *(torch.tensor(arrays[n], device=self.device) for n in entry.inputs)
+            )
+            results = (result,) if isinstance(result, torch.Tensor) else result
+            return {n: x.numpy(force=True) for n, x in zip(entry.outputs, results, strict=True)}
+
+        return function
+
+    def to_file(self) -> ModelFile:
+        """The weights as they are now, with their graphs."""
+        weights = {name: x.numpy(force=True).copy() for name, x in self.state_dict().items()}
+        return ModelFile(self.kind, self.settings, weights, self.graphs())
+
     def dumps(self) -> bytes:
-        """The file's content. Weights are rounded to float16; float64 statistics are kept."""
-        header = {"format": FORMAT, "kind": self.kind, "settings": self.settings}
-        tensors = {
-            name: (value.half() if value.dtype == torch.float32 else value).cpu().contiguous()
-            for name, value in self.state_dict().items()
-        }
-        return save(tensors, {"sonoloop": json.dumps(header)})
+        """The content of this network's model file."""
+        return self.to_file().dumps()
+
+    @classmethod
+    @own_settings()
+    def from_file(cls, file: ModelFile, device: str | torch.device = "cpu") -> Self:
+        """Builds the network that `file` holds, ready for inference."""
+        try:
+            with torch.random.fork_rng([]):  # building draws from the caller's stream
+                network = cls(**file.settings)
+            network.load_state_dict({name: torch.tensor(x) for name, x in file.weights.items()})
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"the file's weights do not fit a {cls.kind} model") from error
+        return network.place(device).eval().requires_grad_(False)
 
     @classmethod
     def load(cls, source: str | Path | None = None, device: str | torch.device = "cpu") -> Self:
         """Reads a file, or the shipped model of this kind, ready for inference."""
-        path = SHIPPED / f"{cls.kind}.safetensors" if source is None else Path(source)
-        header = read_header(path)
-        if header["kind"] != cls.kind:
-            raise InputError(f"{path} holds a {header['kind']} model, not a {cls.kind} one")
-        with torch.random.fork_rng([]):  # building draws numbers, and the caller's stream is theirs
-            network = cls(**header["settings"])
-        with safe_open(path, "pt") as file:
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        try:
-            network.load_state_dict(weights)
-        except RuntimeError as error:
-            raise InputError(f"{path}: its weights do not fit a {cls.kind} model") from error
-        return network.place(device).eval().requires_grad_(False)
+        return cls.from_file(read_model(source, cls.kind), device)
 
     @classmethod
     def for_training(cls, start: str | None) -> Self:
