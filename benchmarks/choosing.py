@@ -16,9 +16,9 @@ import torch
 from common import echo_loops, interval, show
 
 from sonoloop import LineAgent
-from sonoloop.lines.quality import gaussian_crps
-from sonoloop.lines.record import Z90
-from sonoloop.lines.replay import averages, errors, replay
+from sonoloop.lines.evaluation.quality import gaussian_crps
+from sonoloop.lines.evaluation.record import Z90
+from sonoloop.lines.evaluation.replay import averages, errors, replay
 
 
 def one(options: dict[str, Any], seed: int, loop: np.ndarray) -> dict[str, float]:

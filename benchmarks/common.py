@@ -20,9 +20,9 @@ from sonoloop.acoustics.geometry import parse
 from sonoloop.files.cine import bundled_loop, open_cine
 from sonoloop.files.collection import Recording
 from sonoloop.files.survey import survey
-from sonoloop.lines.replay import resample
+from sonoloop.lines.evaluation.replay import resample
 from sonoloop.link.client import Link
-from sonoloop.study.results import half_interval
+from sonoloop.studies.results import half_interval
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"

@@ -14,8 +14,8 @@ from sonoloop.files.collection import list_stills
 from sonoloop.files.survey import survey
 from sonoloop.haze.estimator import SIDE
 from sonoloop.haze.lessons import DECADES, add_haze
-from sonoloop.lines.outlines import read_mask
-from sonoloop.lines.ventricle import Segmenter
+from sonoloop.lines.tasks.ventricle import Segmenter
+from sonoloop.lines.training.outlines import read_mask
 
 contrast: dict[str, list[float]] = {"input": [], "loop": [], "stream": []}
 ms = []

@@ -20,7 +20,7 @@ from sonoloop.files.collection import load_recording
 from sonoloop.files.rf import read_rf
 from sonoloop.haze import priors, simulate
 from sonoloop.haze.rf import PEAK, compand, expand, log_envelope, standardise
-from sonoloop.lines.replay import averages, errors
+from sonoloop.lines.evaluation.replay import averages, errors
 from sonoloop.networks.patches import PatchNet
 from sonoloop.networks.weights import Stored
 from sonoloop.report.page import new_figure

@@ -10,9 +10,9 @@ import numpy as np
 from common import DOCS, echo_loops, show
 
 from sonoloop import DiffusionModel, LineAgent
-from sonoloop.lines.quality import gaussian_crps, lateral_octaves, sample_crps
-from sonoloop.lines.record import similarity
-from sonoloop.lines.replay import averages, errors, replay
+from sonoloop.lines.evaluation.quality import gaussian_crps, lateral_octaves, sample_crps
+from sonoloop.lines.evaluation.record import similarity
+from sonoloop.lines.evaluation.replay import averages, errors, replay
 from sonoloop.report.page import new_figure
 
 FRAMES, SAMPLES = 16, 4

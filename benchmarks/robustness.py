@@ -5,7 +5,7 @@ from common import data, echo_loops, peak_mb, show
 
 from sonoloop import LineAgent
 from sonoloop.files.survey import survey
-from sonoloop.lines.replay import errors, replay, resample
+from sonoloop.lines.evaluation.replay import errors, replay, resample
 
 
 def psnr(frames: np.ndarray, valid: np.ndarray | slice = slice(None), **options: str) -> np.ndarray:

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from sonoloop.lines.agent import LineAgent as LineAgent
     from sonoloop.lines.belief import Forecast as Forecast
     from sonoloop.lines.belief import LineBelief as LineBelief
-    from sonoloop.lines.diffusion import DiffusionModel as DiffusionModel
-    from sonoloop.lines.replay import Replay as Replay
+    from sonoloop.lines.evaluation.replay import Replay as Replay
+    from sonoloop.lines.models.diffusion import DiffusionModel as DiffusionModel
     from sonoloop.loop import Agent as Agent
     from sonoloop.loop import Belief as Belief
     from sonoloop.loop import Scanner as Scanner
@@ -46,8 +46,8 @@ _MODULES = {
     "haze.rf": ["dehaze_rf"],
     "lines.agent": ["LineAgent"],
     "lines.belief": ["Forecast", "LineBelief"],
-    "lines.diffusion": ["DiffusionModel"],
-    "lines.replay": ["Replay"],
+    "lines.models.diffusion": ["DiffusionModel"],
+    "lines.evaluation.replay": ["Replay"],
     "loop": ["Agent", "Belief", "Scanner", "Step", "run"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -9,7 +9,7 @@ from support import beating
 
 from sonoloop import LineAgent
 from sonoloop.information.greedy import reduce_variance
-from sonoloop.lines.kalman import NOISE, KalmanFilter
+from sonoloop.lines.networks.kalman import NOISE, KalmanFilter
 
 
 def random_covariance(rng, n):

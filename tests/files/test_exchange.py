@@ -15,8 +15,8 @@ from sonoloop import InputError, LineAgent, Replay
 from sonoloop.files.cine import open_cine
 from sonoloop.files.collection import split
 from sonoloop.files.survey import survey
-from sonoloop.lines.record import Record
-from sonoloop.lines.replay import replay, resample
+from sonoloop.lines.evaluation.record import Record
+from sonoloop.lines.evaluation.replay import replay, resample
 
 FRAMES = screen(frames=5, text="DOE^JANE")
 ZEA = """

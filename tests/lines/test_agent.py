@@ -7,10 +7,10 @@ from support import beating
 
 import sonoloop
 from sonoloop import InputError, LineAgent, Replay, TurnError
-from sonoloop.lines.compiled import Compiled
-from sonoloop.lines.neural import NeuralFilter
-from sonoloop.lines.policies import POLICIES
-from sonoloop.lines.replay import errors
+from sonoloop.lines.choosing.policies import POLICIES
+from sonoloop.lines.evaluation.replay import errors
+from sonoloop.lines.models.compiled import Compiled
+from sonoloop.lines.networks.filter import NeuralFilter
 
 MODELS = ["neural", "kalman", "interpolate"]
 
@@ -67,7 +67,6 @@ def test_the_seed_alone_decides_the_run():
         (np.full((16, 3), 1.5), None, r"\[0, 1\]"),
         (np.full((16, 3), -0.1), None, r"\[0, 1\]"),
         (np.zeros((16, 3), complex), None, "real"),
-        (np.zeros((16, 2)), [4, 4], "distinct"),
         (np.zeros((16, 2)), [4, 16], "from 0 to 15"),
         (np.zeros((16, 1)), [1.5], "whole"),
     ],

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,9 @@ import sonoloop
 from sonoloop import InputError, LineAgent, Replay
 from sonoloop.acoustics.geometry import describe
 from sonoloop.files.survey import survey
-from sonoloop.lines.coverage import overdue
-from sonoloop.lines.replay import resample
-from sonoloop.lines.ventricle import Segmenter, beats
+from sonoloop.lines.choosing.coverage import overdue
+from sonoloop.lines.evaluation.replay import resample
+from sonoloop.lines.tasks.ventricle import Segmenter, beats
 
 
 def beliefs(frames, **options):
@@ -26,7 +28,9 @@ def corner(image):
 def test_even_a_policy_that_never_moves_is_made_to_cover(seed):
     stubborn, age, fired = np.random.default_rng(seed).choice(112, 7, False), np.zeros(112, int), []
     for _ in range(60):
-        fired.append(lines := [*dict.fromkeys([*overdue(age, 7), *stubborn])][:7])
+        fired.append(
+            lines := [*dict.fromkeys([*overdue(SimpleNamespace(age=age), 7), *stubborn])][:7]
+        )
         assert len(set(lines)) == 7
         age += 7
         age[lines] = 0

@@ -4,10 +4,10 @@ from support import beating, cli, screen
 
 import sonoloop
 from sonoloop import DiffusionModel, Forecast, InputError, LineAgent, Replay
-from sonoloop.lines.diffusion import GUIDES
-from sonoloop.lines.policies import POLICIES
-from sonoloop.lines.quality import gaussian_crps, sample_crps
-from sonoloop.lines.replay import errors
+from sonoloop.lines.choosing.policies import POLICIES
+from sonoloop.lines.evaluation.quality import gaussian_crps, sample_crps
+from sonoloop.lines.evaluation.replay import errors
+from sonoloop.lines.models.diffusion import GUIDES
 
 
 def beliefs(agent, frames):

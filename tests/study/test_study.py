@@ -12,8 +12,8 @@ import pytest
 from support import beating, cli
 
 from sonoloop import InputError
-from sonoloop.study.plan import read_study
-from sonoloop.study.results import half_interval
+from sonoloop.studies.plan import read_study
+from sonoloop.studies.results import half_interval
 
 STUDY = """files = ["écho loops/*.npy"]
 geometry = "lines"

@@ -135,8 +135,8 @@ def _agent(
 ) -> tuple["LineAgent", str]:
     """The agent, and what its video shows by default."""
     from sonoloop.lines.agent import LineAgent
-    from sonoloop.lines.diffusion import DiffusionModel
-    from sonoloop.lines.ventricle import Segmenter, VentricleArea
+    from sonoloop.lines.models.diffusion import DiffusionModel
+    from sonoloop.lines.tasks.ventricle import Segmenter, VentricleArea
 
     built: dict[str, Any] = {}
     if samples is not None:
@@ -158,7 +158,7 @@ def _write(
     exports: list[str],
 ) -> dict[str, Any]:
     from sonoloop.acoustics.geometry import describe
-    from sonoloop.lines.replay import replay, resample
+    from sonoloop.lines.evaluation.replay import replay, resample
     from sonoloop.report.replay import BASELINES, Scan, export
     from sonoloop.report.scan import write_report
 
@@ -198,7 +198,7 @@ def open_view(agent: "LineAgent", geometry: "Geometry", valid: "np.ndarray", por
 
 
 def _play(agent: "LineAgent", recording: "Survey", port: int) -> None:
-    from sonoloop.lines.replay import at_rate, replay, resample
+    from sonoloop.lines.evaluation.replay import at_rate, replay, resample
 
     valid = resample(recording, agent.shape).valid
     with (

@@ -127,7 +127,7 @@ def emulate(
 
     from sonoloop.files.cine import bundled_loop
     from sonoloop.files.survey import survey
-    from sonoloop.lines.replay import Replay, at_rate, averages, errors, resample
+    from sonoloop.lines.evaluation.replay import Replay, at_rate, averages, errors, resample
     from sonoloop.link.client import Link
     from sonoloop.loop import run
 

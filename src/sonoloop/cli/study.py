@@ -30,9 +30,9 @@ def study(
 ) -> None:
     """Cross recordings, models, policies, budgets and seeds, and compare them."""
     out, stage = common.results_folder(out, "study", OUTPUTS, overwrite)
-    from sonoloop.study.execute import Pool, cluster_pool, execute, local_pool
-    from sonoloop.study.plan import read_study
-    from sonoloop.study.results import rows_of, write_report, write_table
+    from sonoloop.studies.execute import Pool, cluster_pool, execute, local_pool
+    from sonoloop.studies.plan import read_study
+    from sonoloop.studies.results import rows_of, write_report, write_table
 
     plan = read_study(file, "cpu" if scheduler else device)
     pool: Pool = partial(cluster_pool, scheduler) if scheduler else partial(local_pool, workers)

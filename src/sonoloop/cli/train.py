@@ -44,7 +44,7 @@ def _line_command(kind: str, summary: str, default_minutes: float) -> None:
         pictures = list_stills(stills or [])
 
         def build() -> "Job[Any]":
-            from sonoloop.lines.jobs import line_job
+            from sonoloop.lines.training.jobs import line_job
 
             train = [load_recording(path, geometry) for path in tracked(files, "Reading loops")]
             train += [load_recording(path) for path in tracked(pictures, "Reading stills")]
@@ -168,8 +168,8 @@ def _ventricle(
         raise InputError("--loops needs --from: a trained segmenter must label them")
 
     def build() -> "Job[Any]":
-        from sonoloop.lines.outlines import label_loop, load_outlined, segmenter_job
-        from sonoloop.lines.ventricle import Segmenter
+        from sonoloop.lines.tasks.ventricle import Segmenter
+        from sonoloop.lines.training.outlines import label_loop, load_outlined, segmenter_job
 
         seen, unseen = (load_outlined(tracked(paths, "Reading")) for paths in (files, held_out))
         segmenter = Segmenter.for_training(start)

@@ -14,7 +14,7 @@ from sonoloop.fovea.gaussian import FaultyGaussian, GatedGaussian
 from sonoloop.fovea.model import FovealModel, Knowledge
 from sonoloop.fovea.networks import HierarchicalCNN, Learned
 from sonoloop.fovea.policies import POLICIES, Policy, choose
-from sonoloop.networks.weights import read_header
+from sonoloop.networks.storage import read_model
 
 MODELS: dict[str, type[FovealModel]] = {
     "learned": Learned,
@@ -30,7 +30,7 @@ def load_model(source: str | Path, device: str = "cpu") -> FovealModel:
     if str(source) in MODELS or not Path(source).suffix:
         kind, path = lookup("model", str(source), MODELS), None
     else:
-        name = read_header(Path(source))["kind"].removeprefix("fovea-")
+        name = read_model(source).kind.removeprefix("fovea-")
         kind = lookup("foveal model", name, MODELS)
     return kind.load(path, "cpu" if issubclass(kind, GatedGaussian) else device)
 

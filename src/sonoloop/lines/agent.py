@@ -1,139 +1,197 @@
 """The agent that chooses scan lines."""
 
 from dataclasses import replace
+from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.typing import ArrayLike
 
-from sonoloop.errors import InputError, TurnError, lookup
+from sonoloop.errors import InputError, TurnError
 from sonoloop.lines.belief import LineBelief
-from sonoloop.lines.budgets import Ledger, spending
-from sonoloop.lines.coverage import overdue
-from sonoloop.lines.models import LineModel, load_model
-from sonoloop.lines.policies import POLICIES, Policy
-from sonoloop.lines.surprise import humble, watch
-from sonoloop.lines.tasks import Task, assess
+from sonoloop.lines.choosing import Policy, policy_named, rules_for
+from sonoloop.lines.choosing.budgets import Ledger, spending_rule
+from sonoloop.lines.measurement import check_lines, measurement_of
+from sonoloop.lines.models import LineModel, update
+from sonoloop.lines.models.calibration import inflate_variance, innovation_ratio
+from sonoloop.lines.models.catalogue import load_model
+from sonoloop.lines.specification import AgentSpec
+from sonoloop.lines.tasks.catalogue import TaskFunction, load_task
+from sonoloop.plugins import import_object, names_code
+from sonoloop.settings import checked
 
-MAX_DEPTH, MAX_LINES = 8192, 2048
-ROUNDING = 1e-5  # by which resampling may carry a value past 0 or 1
-
-
-def _ventricle(device: str) -> Task:
-    from sonoloop.lines.ventricle import Segmenter, VentricleArea
-
-    return VentricleArea(Segmenter.load(device=device))
-
-
-TASKS = {"ventricle": _ventricle}
-
-
-def check_shape(shape: tuple[int, int]) -> tuple[int, int]:
-    sides = np.asarray(shape)
-    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 1:
-        raise InputError(f"shape must be two positive whole numbers, (depth, line), not {shape}")
-    if sides[0] > MAX_DEPTH or sides[1] > MAX_LINES:
-        raise InputError(f"shape {shape} is past the limit of ({MAX_DEPTH}, {MAX_LINES})")
-    return int(sides[0]), int(sides[1])
+if TYPE_CHECKING:
+    from sonoloop.acoustics.geometry import Geometry
 
 
 class LineAgent:
-    """Reconstructs frames of `shape` (depth, line) from `budget` lines each, which it chooses.
+    """Reconstructs each frame from a few transmits, which it chooses.
 
-    In place of `budget`, `mean_budget` holds an average, and `target_error` a mean absolute error,
-    with a number of lines that varies. `task` is "ventricle" or a `Task`, for which the default
-    policy then scans. `model` is a name, the path of trained weights, or a `LineModel`. `policy`
-    is a name or a `Policy`. The same `seed` gives the same run.
+    Args:
+        shape: (depth, line) of a frame, or (depth, azimuth, elevation) of a volume.
+        budget: Transmits a frame: by default 7, or a sixteenth of a volume.
+        mean_budget: In place of `budget`, an average to hold with a number that varies.
+        target_error: In place of `budget`, a mean absolute error to hold, of the [0, 1] scale.
+        group: The neighbouring lines that one transmit gives; in a volume, (azimuth, elevation).
+        noise: The standard deviation of a measured sample, on the [0, 1] scale.
+        task: "ventricle", or a function from a PyTorch image to the number to scan for.
+        model: A name, the path of trained weights, or a `LineModel`.
+        policy: A name or a `Policy`.
+        seed: The same seed gives the same run.
+        device: "cpu", or a PyTorch device such as "cuda".
     """
 
     def __init__(
         self,
-        shape: tuple[int, int] = (112, 112),
+        shape: tuple[int, ...] = (112, 112),
         budget: int | None = None,
         *,
         mean_budget: float | None = None,
         target_error: float | None = None,
-        task: str | Task | None = None,
-        model: str | Path | LineModel = "neural",
+        group: int | tuple[int, ...] = 1,
+        noise: float = 0.0,
+        task: str | TaskFunction | None = None,
+        model: str | Path | LineModel | None = None,
         policy: str | Policy = "information",
         seed: int | None = 0,
         device: str = "cpu",
     ) -> None:
-        self.shape = check_shape(shape)
-        self.spending = spending(self.shape[1], budget, mean_budget, target_error)
-        self.policy = lookup("policy", policy, POLICIES) if isinstance(policy, str) else policy
-        self.model = load_model(model, str(device)) if isinstance(model, str | Path) else model
-        self.task = lookup("task", task, TASKS)(str(device)) if isinstance(task, str) else task
-        self.seed = seed
+        self.spec = checked(
+            AgentSpec,
+            {
+                "shape": shape,
+                "budget": budget,
+                "mean_budget": mean_budget,
+                "target_error": target_error,
+                "group": group,
+                "noise": noise,
+                "task": _name(task),
+                "model": _name(model),
+                "policy": _name(policy),
+                "seed": seed,
+                "device": str(device),
+            },
+        )
+        self.shape, self.seed, self.actions = self.spec.shape, seed, self.spec.actions
+        self.spending = spending_rule(self.spec)
+        self.policy = policy_named(policy, self.shape) if isinstance(policy, str) else policy
+        if model is None or isinstance(model, str | Path):
+            model = load_model(self.spec.model_name, self.spec.device, self.shape)
+        self.model = model
+        self.task = None if task is None else load_task(task, self.spec.device)
         self.reset()
+
+    @classmethod
+    def from_spec(
+        cls, spec: AgentSpec, home: Path | None = None, geometry: "Geometry | None" = None
+    ) -> Self:
+        """The agent that `spec` describes. A part that is `module:object` is imported.
+
+        So `spec` must come from the user, and never from the wire or a run file. Modules are
+        sought in the folder `home` first. `geometry` tells a task how the lines are laid out.
+        """
+        options: dict[str, Any] = asdict(spec)
+        for part in ("model", "policy", "task"):
+            if names_code(options[part]):
+                options[part] = import_object(options[part], home)
+        if (samples := options.pop("samples")) is not None:
+            options["model"] = load_model(spec.model_name, spec.device, spec.shape, samples)
+        if options["task"] is not None:
+            options["task"] = load_task(options["task"], spec.device, geometry)
+        agent = cls(**options)
+        agent.spec = spec
+        return agent
+
+    def configure(
+        self,
+        *,
+        budget: int | None = None,
+        mean_budget: float | None = None,
+        target_error: float | None = None,
+        policy: str | None = None,
+    ) -> None:
+        """Changes the budget, or switches to a shipped policy, from the next choice on."""
+        spending = {"budget": budget, "mean_budget": mean_budget, "target_error": target_error}
+        changes: dict[str, Any] = {"policy": policy or self.spec.policy}
+        if any(value is not None for value in spending.values()):
+            changes |= spending
+        spec = checked(AgentSpec, asdict(self.spec) | changes)
+        if spec.policy != self.spec.policy:
+            self.policy = policy_named(spec.policy, self.shape)
+        self.spec, self.spending = spec, spending_rule(spec)
 
     @property
     def budget(self) -> int:
-        """Lines in the coming frame. Setting it fixes the number from the next `act` on."""
-        wish = round(self.spending.lines(self._ledger, self.forecast))
-        return min(max(wish, 1), self.shape[1])
+        """Transmits in the coming frame. Setting it fixes the number from the next choice on."""
+        wish = round(self.spending.transmits(self._ledger, self.forecast))
+        return min(max(wish, 1), self.actions.most)
 
     @budget.setter
-    def budget(self, lines: int) -> None:
-        self.spending = spending(self.shape[1], lines, None, None)
+    def budget(self, transmits: int) -> None:
+        self.configure(budget=transmits)
 
     def reset(self) -> None:
         """Starts a new exam."""
         self._rng, model_rng = np.random.default_rng(self.seed).spawn(2)
-        self._state, self.forecast = self.model.start(self.shape, model_rng)
-        self._expected, self._surprise, self._ledger = self.forecast, 1.0, Ledger()
-        self._age = np.zeros(self.shape[1], int)
+        self._state, self._expected = self.model.start(self.shape, model_rng)
+        self._task_state = self.task.start() if self.task else None
+        self._surprise, self._ledger = 1.0, Ledger()
+        age = np.zeros(prod(self.shape[1:]), int)
+        self.forecast = replace(self._expected, actions=self.actions, age=age).read_only()
         self._asked: np.ndarray | None = None
 
     def act(self) -> np.ndarray:
-        """The distinct lines to fire next, ascending. Until `perceive`, the answer is the same."""
+        """The distinct lines to fire next, ascending: every line that the transmits give.
+
+        In a volume they are numbered row by row. Until `perceive`, the answer stays the same.
+        """
         if self._asked is None:
             budget = self.budget
-            forecast = replace(self.forecast, overdue=overdue(self._age, budget))
-            chosen = self.policy(forecast, budget, self._rng)
-            self._asked = np.sort(self._check_lines(chosen, "the policy's lines"))
+            overdue = rules_for(self.shape).overdue(self.forecast, budget)
+            chosen = self.policy(replace(self.forecast, overdue=overdue), budget, self._rng)
+            aims = check_lines(chosen, prod(self.shape[1:]), "the policy's lines")
+            if len(set(aims.tolist())) < len(aims) or len(aims) > self.actions.most:
+                raise InputError("the policy's lines must be distinct, and one for each transmit")
+            self._asked = self.actions.fire(aims)
         return self._asked.copy()
 
-    def perceive(self, columns: ArrayLike, lines: ArrayLike | None = None) -> LineBelief:
+    def perceive(
+        self, columns: ArrayLike, lines: ArrayLike | None = None, noise: ArrayLike | None = None
+    ) -> LineBelief:
         """Takes `columns` (depth, k) in [0, 1], one for each line that `act` asked for.
 
-        `lines` names the lines that really arrived, where the scanner dropped or changed some.
-        After an error the agent is unchanged, and still awaits this frame.
+        `lines` (k,) names the lines that really arrived, where the scanner dropped, changed or
+        repeated some. `noise` replaces the agent's for this frame: a standard deviation for all
+        samples, for each line (k,), or for each sample (depth, k). After an error the agent is
+        unchanged, and still awaits this frame.
         """
         if self._asked is None:
             raise TurnError("perceive() is out of turn: call act() first, once for each frame")
-        fired = self._asked if lines is None else self._check_lines(lines, "lines")
-        values = self._check_columns(columns, len(fired))
-        state, modelled = self.model.update(self._state, fired, values)
-        surprise = watch(self._surprise, self._expected, fired, values)
-        belief = humble(modelled, surprise)
+        measurement = measurement_of(
+            self.shape,
+            self._asked if lines is None else lines,
+            columns,
+            self.spec.noise if noise is None else noise,
+        )
+        state, modelled = update(self.model, self._state, measurement)
+        surprise = innovation_ratio(self._surprise, self._expected, measurement)
+        belief = inflate_variance(modelled, surprise)
         if self.task is not None:
-            belief = assess(self.task, belief)
+            self._task_state, belief = self.task.assess(self._task_state, belief)
+        age = self.forecast.age + len(measurement.lines)
+        age[measurement.lines] = 0
+        self.forecast = replace(belief.forecast, actions=self.actions, age=age).read_only()
+        belief = replace(belief, forecast=self.forecast.copy(), measurement=measurement)
         self._state, self._expected, self._surprise = state, modelled.forecast, surprise
         self._ledger = self.spending.settle(self._ledger, belief)
-        self._age += len(fired)
-        self._age[fired] = 0
-        self.forecast, self._asked = belief.forecast, None
+        self._asked = None
         return belief
 
-    def _check_lines(self, lines: ArrayLike, what: str) -> np.ndarray:
-        index = np.asarray(lines)
-        if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
-            raise InputError(f"{what} must be a flat list of whole numbers")
-        if len(set(index.tolist())) < len(index) or ((index < 0) | (index >= self.shape[1])).any():
-            raise InputError(f"{what} must be distinct, and from 0 to {self.shape[1] - 1}")
-        return index.astype(np.int64)
 
-    def _check_columns(self, columns: ArrayLike, count: int) -> np.ndarray:
-        values = np.asarray(columns)
-        if values.shape != (expected := (self.shape[0], count)):
-            raise InputError(
-                f"columns must have shape {expected}, (depth, line), not {values.shape}"
-            )
-        if values.dtype.kind not in "fiub":
-            raise InputError(f"columns must hold real numbers, not {values.dtype}")
-        if not np.isfinite(values).all():
-            raise InputError("columns hold NaN or infinite values")
-        if count and not -ROUNDING <= values.min() <= values.max() <= 1 + ROUNDING:
-            raise InputError(f"columns must lie in [0, 1], not [{values.min()}, {values.max()}]")
-        return np.ascontiguousarray(values.clip(0, 1), np.float32)
+def _name(part: object) -> str | None:
+    """What a specification calls a part that may have been given as an object."""
+    if part is None or isinstance(part, str | Path):
+        return part and str(part)
+    return getattr(part, "__name__", type(part).__name__)

@@ -17,8 +17,8 @@ from PIL import Image
 from sonoloop.errors import InputError, lookup
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.belief import LineBelief
-from sonoloop.lines.budgets import spending
-from sonoloop.lines.policies import POLICIES
+from sonoloop.lines.choosing.budgets import spending
+from sonoloop.lines.choosing.policies import POLICIES
 
 PORT = 18945
 REDRAW_SECONDS = 0.05  # at the least, however many browsers ask

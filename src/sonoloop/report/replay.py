@@ -18,11 +18,11 @@ from sonoloop.files.runs import RunWriter
 from sonoloop.files.survey import Survey
 from sonoloop.files.video import write_video
 from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.diffusion import DiffusionModel
-from sonoloop.lines.policies import POLICIES
-from sonoloop.lines.record import Record
-from sonoloop.lines.replay import LineStep, replay
-from sonoloop.lines.ventricle import VentricleArea
+from sonoloop.lines.choosing.policies import POLICIES
+from sonoloop.lines.evaluation.record import Record
+from sonoloop.lines.evaluation.replay import LineStep, replay
+from sonoloop.lines.models.diffusion import DiffusionModel
+from sonoloop.lines.tasks.ventricle import VentricleArea
 from sonoloop.report.panels import LinePanels
 
 BASELINES = ("golden", "random", "equispaced")
@@ -55,7 +55,7 @@ class Scan:
             if isinstance(self.agent.model, DiffusionModel)
             else BASELINE_FRAMES
         )
-        task = self.agent.task
+        task = getattr(self.agent.task, "function", None)
 
         def pictures(writer: RunWriter) -> Iterator[np.ndarray]:
             while block := list(islice(steps, BLOCK)):

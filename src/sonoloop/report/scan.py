@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sonoloop.acoustics.geometry import describe
 from sonoloop.files.survey import Survey
-from sonoloop.lines.record import Record
+from sonoloop.lines.evaluation.record import Record
 from sonoloop.report.page import Section, embed_plot, embed_video, new_figure, write_page
 from sonoloop.report.panels import BRIGHTEST_STD
 

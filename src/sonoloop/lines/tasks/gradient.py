@@ -1,7 +1,7 @@
 """Scanning for a purpose: any differentiable function of the image says where lines matter."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -39,3 +39,14 @@ def assess(task: Task, belief: LineBelief) -> LineBelief:
     return replace(
         belief, forecast=forecast, value=value.item(), value_std=_deviation(slope * belief.std)
     )
+
+
+@dataclass(frozen=True)
+class GradientTask:
+    function: Task
+
+    def start(self) -> None:
+        return None
+
+    def assess(self, state: None, belief: LineBelief) -> tuple[None, LineBelief]:
+        return None, assess(self.function, belief)

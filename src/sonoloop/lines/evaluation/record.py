@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from skimage.metrics import structural_similarity
 
-from sonoloop.lines.replay import LineStep, errors
-from sonoloop.lines.ventricle import beats
+from sonoloop.lines.evaluation.replay import LineStep, errors
+from sonoloop.lines.tasks.ventricle import beats
 
 SSIM_WINDOW = 7
 Z90 = 1.645

@@ -13,7 +13,7 @@ from sonoloop.errors import InputError
 from sonoloop.files.collection import list_files
 from sonoloop.files.settings import read_settings
 from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.models import MODELS
+from sonoloop.lines.models.catalogue import MODEL_NAMES as MODELS
 
 MOST_CELLS = 1_000_000
 LISTS: dict[str, tuple[type, list[Any]]] = {

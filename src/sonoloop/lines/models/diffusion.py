@@ -12,12 +12,13 @@ from sonoloop.errors import InputError, lookup
 from sonoloop.inference import guidance as guides
 from sonoloop.inference.diffusion import SOLVERS, Denoiser, diffuse, noise_levels
 from sonoloop.lines.belief import Forecast, LineBelief
-from sonoloop.lines.kalman import KalmanFilter
-from sonoloop.lines.recurrent import forecast_of
+from sonoloop.lines.models.recurrent import forecast_of
+from sonoloop.lines.networks.kalman import KalmanFilter
 from sonoloop.networks.denoiser import DenoiserNet
 
 HIGHEST, LOWEST = 6.0, 0.01  # noise levels, in grey values
 FIRST_FRAME_EFFORT = 3  # times the steps of a later frame
+USUAL_SAMPLES = 16  # the paper's
 MAX_SAMPLES, MAX_STEPS = 1024, 10_000
 USUAL_SHARE = 1 / 16  # of the lines measured
 
@@ -62,7 +63,7 @@ class DiffusionModel:
         self,
         weights: str | Path | None = None,
         *,
-        samples: int = 16,
+        samples: int = USUAL_SAMPLES,
         frames: int | None = None,
         steps: int = 8,
         warm: float = 0.5,

@@ -11,15 +11,15 @@ from torch import Tensor
 
 from sonoloop.files.collection import Recording
 from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.clips import clip
-from sonoloop.lines.kalman import NOISE, KalmanFilter, paste
+from sonoloop.lines.evaluation.quality import gaussian_crps, lateral_octaves, sample_crps
+from sonoloop.lines.evaluation.replay import averages, errors, replay
 from sonoloop.lines.models import LineModel
-from sonoloop.lines.neural import NeuralFilter
-from sonoloop.lines.quality import gaussian_crps, lateral_octaves, sample_crps
-from sonoloop.lines.recurrent import Recurrent
-from sonoloop.lines.replay import averages, errors, replay
-from sonoloop.lines.rollouts import Frame, rollouts
-from sonoloop.lines.sampler import Sampler, sampler_loss
+from sonoloop.lines.models.recurrent import Recurrent
+from sonoloop.lines.networks.filter import NeuralFilter
+from sonoloop.lines.networks.kalman import NOISE, KalmanFilter, paste
+from sonoloop.lines.networks.sampler import Sampler, sampler_loss
+from sonoloop.lines.training.clips import clip
+from sonoloop.lines.training.rollouts import Frame, rollouts
 from sonoloop.networks.denoiser import DenoiserNet
 from sonoloop.training.fit import Job
 from sonoloop.training.priors import prior_loss, steady

@@ -14,7 +14,7 @@ from sonoloop.files.blame import blaming
 from sonoloop.files.collection import Recording
 from sonoloop.files.stills import read_picture
 from sonoloop.files.survey import survey
-from sonoloop.lines.ventricle import SIDE, Segmenter
+from sonoloop.lines.tasks.ventricle import SIDE, Segmenter
 from sonoloop.training.augment import smooth_field, uniform, warp
 from sonoloop.training.fit import Job
 

@@ -19,9 +19,9 @@ from sonoloop.errors import InputError
 from sonoloop.files.atomic import write_bytes
 from sonoloop.files.survey import survey
 from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.record import Record
-from sonoloop.lines.replay import replay, resample
-from sonoloop.study.plan import Cell
+from sonoloop.lines.evaluation.record import Record
+from sonoloop.lines.evaluation.replay import replay, resample
+from sonoloop.studies.plan import Cell
 
 Result = dict[str, Any]
 Pool = Callable[[], AbstractContextManager[Executor]]

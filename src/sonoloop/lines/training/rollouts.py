@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from sonoloop.files.collection import Recording
-from sonoloop.lines import policies
-from sonoloop.lines.clips import clip
-from sonoloop.lines.kalman import Estimate, KalmanFilter
-from sonoloop.lines.neural import NeuralFilter
-from sonoloop.lines.recurrent import forecast_of
+from sonoloop.lines.choosing import policies
+from sonoloop.lines.models.recurrent import forecast_of
+from sonoloop.lines.networks.filter import NeuralFilter
+from sonoloop.lines.networks.kalman import Estimate, KalmanFilter
+from sonoloop.lines.training.clips import clip
 
 BATCH = 3
 LANES = 12  # batches of episodes that take turns, so that successive steps see different hearts

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from sonoloop.report.page import Section, embed_plot, new_figure, plain, write_page
-from sonoloop.study.plan import Study
+from sonoloop.studies.plan import Study
 
 Row = dict[str, Any]
 COLUMNS = (

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sonoloop.lines.quality import lateral_octaves
+from sonoloop.lines.evaluation.quality import lateral_octaves
 from sonoloop.networks.patches import PatchNet
 from sonoloop.networks.weights import Stored
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from sonoloop.lines.belief import Forecast, LineBelief, gaussian_draws
-from sonoloop.lines.compiled import Compiled
-from sonoloop.lines.kalman import Estimate, KalmanFilter
-from sonoloop.lines.neural import NeuralFilter
-from sonoloop.lines.sampler import Sampler
+from sonoloop.lines.models.compiled import Compiled
+from sonoloop.lines.networks.filter import NeuralFilter
+from sonoloop.lines.networks.kalman import Estimate, KalmanFilter
+from sonoloop.lines.networks.sampler import Sampler
 
 
 def forecast_of(estimate: Estimate, frame: int, index: int = 0) -> Forecast:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonoloop.lines.kalman import (
+from sonoloop.lines.networks.kalman import (
     Estimate,
     KalmanFilter,
     KalmanState,
@@ -23,7 +23,7 @@ from sonoloop.lines.kalman import (
     paste,
     selection,
 )
-from sonoloop.lines.matching import MATCHES, Matching
+from sonoloop.lines.networks.matching import MATCHES, Matching
 from sonoloop.networks.unet import UNet, pad_to, zeroed
 from sonoloop.networks.weights import Stored
 

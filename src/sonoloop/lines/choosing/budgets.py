@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonoloop.errors import InputError
 from sonoloop.lines.belief import Forecast, LineBelief
-from sonoloop.lines.surprise import TOLERATED
+from sonoloop.lines.models.calibration import TOLERATED
+from sonoloop.lines.specification import AgentSpec
 
 # A mean budget follows the image's variance, or a task's deviation, to these powers.
 EAGERNESS, TASK_EAGERNESS = 0.6, 0.7
@@ -27,11 +27,16 @@ class Ledger(NamedTuple):
     log_lines: float | None = None  # what a target error is found to need
 
 
+def _spent(belief: LineBelief) -> float:
+    """The transmits that arrived."""
+    return len(belief.lines) / belief.forecast.actions.lines_each
+
+
 def _log_variance(forecast: Forecast) -> float:
     return log(float(forecast.variance.mean()) + 1e-9)
 
 
-def _log_doubt(forecast: Forecast) -> float:
+def _log_uncertainty(forecast: Forecast) -> float:
     """Of the task's value, where there is a task, and else of the image."""
     if forecast.value_std is None:
         return EAGERNESS * _log_variance(forecast)
@@ -52,7 +57,7 @@ def _remember(ledger: Ledger, belief: LineBelief, now: float) -> Ledger:
 class Fixed:
     budget: int
 
-    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+    def transmits(self, ledger: Ledger, forecast: Forecast) -> float:
         return self.budget
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
@@ -65,18 +70,16 @@ class Mean:
 
     mean_budget: float
 
-    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+    def transmits(self, ledger: Ledger, forecast: Forecast) -> float:
         if ledger.usual is None:
             return OPENING * self.mean_budget
-        wish = self.mean_budget * exp(_urgency(ledger, _log_doubt(forecast)))
+        wish = self.mean_budget * exp(_urgency(ledger, _log_uncertainty(forecast)))
         return wish - ledger.owed / REPAYMENT
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
         # Lines that the scanner dropped are not saved up without end.
-        owed = max(
-            ledger.owed + len(belief.lines) - self.mean_budget, -REPAYMENT * self.mean_budget
-        )
-        return _remember(ledger._replace(owed=owed), belief, _log_doubt(belief.forecast))
+        owed = max(ledger.owed + _spent(belief) - self.mean_budget, -REPAYMENT * self.mean_budget)
+        return _remember(ledger._replace(owed=owed), belief, _log_uncertainty(belief.forecast))
 
 
 @dataclass(frozen=True)
@@ -85,21 +88,19 @@ class Target:
 
     target_error: float
 
-    def lines(self, ledger: Ledger, forecast: Forecast) -> float:
+    def transmits(self, ledger: Ledger, forecast: Forecast) -> float:
         if ledger.log_lines is None:
-            return forecast.mean.shape[1] * min(1.0, 0.2 * 0.02 / self.target_error)
+            return forecast.actions.most * min(1.0, 0.2 * 0.02 / self.target_error)
         return exp(ledger.log_lines + 0.5 * _urgency(ledger, _log_variance(forecast)))
 
     def settle(self, ledger: Ledger, belief: LineBelief) -> Ledger:
-        width = belief.mean.shape[1]
+        width = belief.forecast.actions.most
         # Surprise shows how far the spread is off here. Any above TOLERATED is in it already.
         error = ERROR_A_STD * float(belief.std.mean()) * min(belief.surprise, TOLERATED) ** HEED
         miss = float(np.clip(error / self.target_error - 1, -0.7, 0.7))
-        before = (
-            log(max(len(belief.lines), 1) / 2) if ledger.log_lines is None else ledger.log_lines
-        )
+        before = log(max(_spent(belief), 1) / 2) if ledger.log_lines is None else ledger.log_lines
         # With most lines fired, each further one removes much of the error that is left.
-        step = CORRECTION * ELASTICITY * miss * max(1 - len(belief.lines) / width, 0.03)
+        step = CORRECTION * ELASTICITY * miss * max(1 - _spent(belief) / width, 0.03)
         ledger = ledger._replace(log_lines=float(np.clip(before + step, 0, log(width))))
         return _remember(ledger, belief, _log_variance(belief.forecast))
 
@@ -107,21 +108,10 @@ class Target:
 Spending = Fixed | Mean | Target
 
 
-def spending(
-    width: int, budget: int | None, mean_budget: float | None, target_error: float | None
-) -> Spending:
-    """The rule that the one given setting names; with none, 7 lines, or all of fewer."""
-    if sum(setting is not None for setting in (budget, mean_budget, target_error)) > 1:
-        raise InputError("give only one of budget, mean_budget and target_error")
-    if target_error is not None:
-        if not 0 < target_error < 1:
-            raise InputError(f"target_error must lie between 0 and 1, not {target_error}")
-        return Target(target_error)
-    if mean_budget is not None:
-        if not 1 <= mean_budget <= width:
-            raise InputError(f"mean_budget must be from 1 to {width}, not {mean_budget}")
-        return Mean(mean_budget)
-    budget = min(7, width) if budget is None else budget
-    if not isinstance(budget, int | np.integer) or not 1 <= budget <= width:
-        raise InputError(f"budget must be a whole number from 1 to {width}, not {budget}")
-    return Fixed(int(budget))
+def spending_rule(spec: AgentSpec) -> Spending:
+    """The rule that the specification's budget names."""
+    if spec.target_error is not None:
+        return Target(spec.target_error)
+    if spec.mean_budget is not None:
+        return Mean(spec.mean_budget)
+    return Fixed(spec.fixed_budget or 1)

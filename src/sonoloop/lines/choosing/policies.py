@@ -1,6 +1,5 @@
 """Rules that choose which lines to fire."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,9 +15,8 @@ from sonoloop.information.entropy import (
 )
 from sonoloop.information.greedy import reduce_variance
 from sonoloop.lines.belief import Forecast
-
-Policy = Callable[[Forecast, int, np.random.Generator], np.ndarray]
-"""(the next frame's forecast, how many lines, a generator) -> that many distinct indices."""
+from sonoloop.lines.choosing import Policy
+from sonoloop.lines.choosing.coverage import overdue as overdue
 
 TEMPERING, PATIENCE = 0.7, 0.7  # exponents of a line's variance and of its staleness
 REACH = 0.05  # share of the width over which one line is trusted to explain another
@@ -82,6 +80,16 @@ def golden(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndar
     return (np.arange(budget) * width + offset) // budget
 
 
+def sweep(forecast: Forecast, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """A conventional scanner's order: from edge to edge, going on where the last frame ended."""
+    width, group = forecast.mean.shape[1], forecast.actions.lines_each
+    aims = np.minimum(np.arange(0, width, group) + group // 2, width - 1)
+    age = forecast.age[aims]
+    newest = age == age.min()
+    ends = np.flatnonzero(newest & ~np.roll(newest, -1))
+    return np.roll(aims, -1 - ends[0] if len(ends) else 0)[:budget]
+
+
 @dataclass(frozen=True)
 class MaxEntropy:
     """The paper's rule: the lines whose sampled futures differ most, by an entropy model.
@@ -125,6 +133,7 @@ POLICIES: dict[str, Policy] = {
     "random": random,
     "equispaced": equispaced,
     "golden": golden,
+    "sweep": sweep,
     "logdet": MaxEntropy(gaussian_entropy),
     "pixelwise": MaxEntropy(pixelwise_entropy),
     "mixture": MaxEntropy(pixelwise_mixture_entropy),

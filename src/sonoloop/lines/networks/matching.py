@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonoloop.lines.kalman import selection
+from sonoloop.lines.networks.kalman import selection
 from sonoloop.networks.unet import gated
 
 SIDEWAYS, DEEPEST = (-3, -1, 0, 1, 3), 3  # shifts, in lines and in depth samples

@@ -2,7 +2,7 @@
 
 neural.onnx is `NeuralFilter.forward` as a graph, for any shape and without weights, so nothing
 is compiled at start-up. After changing the filter, write it again with
-`python -m sonoloop.lines.compiled`; a test fails until the two agree.
+`python -m sonoloop.lines.models.compiled`; a test fails until the two agree.
 """
 
 from functools import lru_cache
@@ -16,8 +16,8 @@ import torch
 from torch import Tensor, nn
 
 from sonoloop.inference.kalman import Gaussian
-from sonoloop.lines.kalman import NOISE, Estimate, KalmanState, Prior
-from sonoloop.lines.neural import PATCH, Layout, NeuralFilter, NeuralState
+from sonoloop.lines.networks.filter import PATCH, Layout, NeuralFilter, NeuralState
+from sonoloop.lines.networks.kalman import NOISE, Estimate, KalmanState, Prior
 
 GRAPH = Path(__file__).with_name("neural.onnx")
 SETTINGS = {"widths": [32, 48, 96], "memory": 24}  # of the filters that the graph fits

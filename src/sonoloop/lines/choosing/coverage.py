@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from sonoloop.lines.belief import Forecast
+
 SPAN = 5 / 112  # share of the width
 NARROWEST = 5  # lines: a narrower span would leave the policy no choice
 HORIZON = 4  # frames over which visits that fall due together are spread
@@ -29,8 +31,9 @@ def _visits(waited: list[int], limit: float, span: int) -> list[int]:
     return lines[1:]
 
 
-def overdue(age: np.ndarray, budget: int) -> tuple[int, ...]:
-    """The lines that must be fired now. `age` counts the lines fired since each one was."""
+def overdue(forecast: Forecast, budget: int) -> tuple[int, ...]:
+    """The lines that must be fired now."""
+    age = forecast.age
     width = len(age)
     runs = age[_runs(width)]
     span, waited = len(runs), runs.min(0).tolist()

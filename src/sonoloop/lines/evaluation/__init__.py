@@ -1,0 +1,1 @@
+"""Replaying recordings through an agent, and scoring the result."""

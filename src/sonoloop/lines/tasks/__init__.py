@@ -1,0 +1,1 @@
+"""What to scan for, when the picture is not the goal."""
