@@ -98,7 +98,7 @@ def _npz(path: Path) -> Stack:
 
 
 def _mat(path: Path) -> Stack:
-    from sonoloop.files.matlab import load_variables
+    from sonoloop.files.formats.matlab import load_variables
 
     variables = load_variables(path)
     if {"rf", "param"} <= {name.lower() for name in variables}:

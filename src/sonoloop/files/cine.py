@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from sonoloop.errors import InputError
-from sonoloop.files import arrays, stills
+from sonoloop.files import arrays
 from sonoloop.files.blame import blaming
+from sonoloop.files.formats import stills
 from sonoloop.files.pixels import MAX_FRAMES, Cine, check_size
 
 GIF_END = b";"
@@ -49,13 +50,13 @@ def _open(path: Path, axes: str | None) -> Cine:
         tail = file.read()
     name = path.name.lower()
     if head[128:] == b"DICM":
-        from sonoloop.files.dicom import read_dicom
+        from sonoloop.files.formats.dicom import read_dicom
 
         return read_dicom(path)
     if name.endswith(".raw"):
         raise InputError("a .raw file does not state its own size: name the .mhd beside it")
     if head.startswith(b"\x89HDF"):
-        from sonoloop.files.zea import read_zea
+        from sonoloop.files.formats.zea import read_zea
 
         return read_zea(path)
     if (stack := arrays.read_stack(path)) is not None:
@@ -64,7 +65,7 @@ def _open(path: Path, axes: str | None) -> Cine:
         return stills.read_still(path)
     if head.startswith(b"GIF8") and not tail.rstrip(b"\0\r\n").endswith(GIF_END):
         raise InputError("the GIF is truncated")
-    from sonoloop.files.video import read_video
+    from sonoloop.files.formats.video import read_video
 
     return read_video(path)
 

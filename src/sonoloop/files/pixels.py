@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from sonoloop.acoustics.geometry import Geometry
 from sonoloop.errors import InputError
 
 MAX_SIDE = 8192
@@ -15,15 +16,41 @@ DECIBELS = 60.0  # the range shown of an image stored in dB
 COLOURED_SHARE = 0.4  # of lit pixels; a colour Doppler box covers less
 
 
+Box = tuple[int, int, int, int]
+"""Top, bottom, left and right, in pixels. All four edges belong to the box."""
+
+
+@dataclass(frozen=True)
+class StatedRegion:
+    """A B-mode image on the screen, as the file describes it."""
+
+    box: Box
+    pixel_size: tuple[float, float] | None = None  # metres: a pixel's height, and its width
+    origin: tuple[float, float] | None = None  # (row, column) of depth 0: the probe's face or apex
+    geometry: Geometry | None = None  # the exact outline, where the file gives one
+
+
 @dataclass(frozen=True)
 class Cine:
-    """A recording. Each call of `frames` streams it anew, as uint8 (row, column)."""
+    """A recording, with what its file states. Each call of `frames` streams it anew."""
 
-    frames: Callable[[], Iterator[np.ndarray]]
+    frames: Callable[[], Iterator[np.ndarray]]  # uint8 (row, column)
     rate: float | None = None  # frames a second
     aspect: float | None = None  # a pixel's width over its height
-    box: tuple[int, int, int, int] | None = None  # top, bottom, left, right of the stated region
     colourful: bool = False
+    regions: tuple[StatedRegion, ...] = ()  # two or more on a split screen
+    strips: tuple[Box, ...] = ()  # stated not to be B-mode: spectra, M-mode, traces, grey bars
+    pixel_size: tuple[float, float] | None = None  # metres: height, width; of the first region
+    times: tuple[float, ...] | None = None  # seconds from the first frame, where each is stated
+    lossy: bool = False  # whether the pixels have ever been through lossy compression
+    is_lines: bool = False  # the frames are already (depth, line), not a picture of a screen
+    layout: Geometry | None = None  # where those lines lie, with millimetres in place of pixels
+    echoes_only: bool = False  # stated to be a scanner's image data, with nothing drawn on it
+
+    @property
+    def box(self) -> Box | None:
+        """The first stated region's."""
+        return self.regions[0].box if self.regions else None
 
 
 def check_size(frames: int, rows: int, columns: int) -> None:
