@@ -2,15 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeVar, cast
 
 from typer import Option
 
-from sonoloop.errors import InputError
-from sonoloop.files.atomic import refuse_existing, staged
+from sonoloop.files import atomic
+from sonoloop.files.atomic import remove_if_empty
 
 T = TypeVar("T")
 
@@ -32,18 +32,25 @@ GeometryText = Annotated[
 Axes = Annotated[str | None, Option(help="Axis order of an array file, such as tyx or yxt.")]
 
 
+ON_EXIT = ExitStack()  # what `main` tidies up when a command ends
+
+
+def default_out(out: Path | None, command: str, overwrite: bool) -> Path:
+    """`out`, or else a new folder named after `command`, which no other run can then take."""
+    for number in count(1) if out is None else ():
+        folder = Path(f"sonoloop-{command}" + (f"-{number}" if number > 1 else ""))
+        with suppress(FileExistsError):
+            folder.mkdir(exist_ok=overwrite)
+            ON_EXIT.callback(remove_if_empty, folder)
+            return folder
+    return cast(Path, out)
+
+
 def results_folder(
     out: Path | None, command: str, names: Sequence[str], overwrite: bool
 ) -> tuple[Path, AbstractContextManager[Path]]:
-    """The folder for the files `names`, and a stage from which they move there on success."""
-    if out is None:
-        folders = (Path(f"sonoloop-{command}" + (f"-{n}" if n > 1 else "")) for n in count(1))
-        out = next(folder for folder in folders if overwrite or not folder.exists())
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file: --out takes a folder")
-    if not overwrite:
-        refuse_existing(*(out / name for name in names))
-    return out, staged(out)
+    out = default_out(out, command, overwrite)
+    return out, atomic.results_folder(out, overwrite, (), names)
 
 
 def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:

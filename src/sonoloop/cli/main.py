@@ -1,12 +1,13 @@
 """The entry point: it gathers the commands, and turns errors into one line each."""
 
+import signal
 import sys
 from typing import Annotated, NoReturn
 
 from typer import Exit, Option, Typer, TyperException
 
 from sonoloop import __version__
-from sonoloop.cli import dehaze, doppler, fovea, scan, serve, study, train
+from sonoloop.cli import common, dehaze, doppler, fovea, scan, serve, study, train
 from sonoloop.errors import InputError
 
 app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -44,8 +45,12 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Stopping by an exception lets each command remove what it has half written.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    common.ON_EXIT.callback(signal.signal, signal.SIGTERM, before)
     try:
-        status = app(arguments, prog_name="sonoloop", standalone_mode=False)
+        with common.ON_EXIT:
+            status = app(arguments, prog_name="sonoloop", standalone_mode=False)
     except TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
         if message.startswith("Usage:"):  # no command was given
@@ -53,4 +58,6 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(message, 2)
     except (InputError, OSError) as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("there is not enough memory for this")
     sys.exit(status or 0)

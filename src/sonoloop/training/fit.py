@@ -29,16 +29,27 @@ AVERAGING = 0.03  # the averaged weights remember about this share of the steps 
 VALIDATIONS = 8
 CHECKPOINT_SECONDS = 30.0
 TOLERATED_FAILURES = 20  # steps in a row without a finite gradient
+HIGHER_IS_BETTER = ("psnr", "dice", "accuracy", "gcnr", "iou")
+
+
+def usual_merit(figures: dict[str, float]) -> float:
+    """The first figure, which is better when lower, unless it is one of `HIGHER_IS_BETTER`."""
+    name, value = next(iter(figures.items()))
+    return value if name in HIGHER_IS_BETTER else -value
 
 
 @dataclass(frozen=True)
 class Job(Generic[N]):
-    """What to train. `losses` yields one batch's loss at a time, without end."""
+    """What to train. `losses` yields one batch's loss at a time, without end.
+
+    `merit` turns the figures from `validate` into one number, and the weights with the highest win.
+    """
 
     network: N
     losses: Callable[[N, np.random.Generator], Iterator[Tensor]]
     validate: Callable[[N], dict[str, float]]
     rate: float = 2e-3
+    merit: Callable[[dict[str, float]], float] = usual_merit
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,10 @@ class Progress:
     seconds: float = 0.0
     share: float = 0.0
     loss: float = 0.0
-    validation: dict[str, float] | None = None
+    validation: dict[str, float] | None = None  # the latest; at the end, of the weights kept
+    start: dict[str, float] | None = None  # the validation before any step
+    best: dict[str, float] | None = None
+    best_step: int = 0  # 0 if nothing has improved on the start
 
 
 def checkpoint_of(out: Path) -> Path:
@@ -91,7 +105,7 @@ def fit(
     identity: str = "",
     watch: Callable[[Progress], None] = lambda _: None,
 ) -> Progress:
-    """Trains, and writes the averaged weights to `out`.
+    """Trains, and writes to `out` the averaged weights that validated best, the start included.
 
     A checkpoint beside `out` lets the same call go on after a kill. `identity` describes the
     data, so that a checkpoint of another job is refused. Under torchrun, every process calls
@@ -100,10 +114,11 @@ def fit(
     team = PartialState(cpu=job.network.device.type == "cpu")
     network = job.network.place(team.device) if team.use_distributed else job.network
     average = deepcopy(network).eval().requires_grad_(False)
-    optimiser = Optimiser(network)
+    best, optimiser = deepcopy(average), Optimiser(network)
     tensors = {
         **network.state_dict(prefix="network/"),
         **average.state_dict(prefix="average/"),
+        **best.state_dict(prefix="best/"),
         **optimiser.state,
     }
     identity = json.dumps([network.kind, network.settings, plan.seed, identity])
@@ -114,6 +129,8 @@ def fit(
     mine = range(team.process_index, batches, team.num_processes)
     rngs = [np.random.default_rng([plan.seed, progress.steps, batch]) for batch in mine]
     streams = [(rng, job.losses(network.train(), rng)) for rng in rngs]
+    if team.is_main_process and progress.start is None:
+        progress.start = progress.best = job.validate(average)
     saved, failures = progress.seconds, 0
     began = monotonic() - progress.seconds
     while progress.share < 1:
@@ -136,6 +153,10 @@ def fit(
             continue
         if int(progress.share * VALIDATIONS) > int(before * VALIDATIONS):
             progress.validation = job.validate(average)
+            merit, record = job.merit(progress.validation), job.merit(progress.best or {})
+            if merit >= record or np.isnan(record):
+                progress.best, progress.best_step = progress.validation, progress.steps
+                best.load_state_dict(average.state_dict())
         if progress.seconds - saved >= CHECKPOINT_SECONDS:
             notes = {"identity": identity, "progress": json.dumps(asdict(progress))}
             packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
@@ -143,7 +164,8 @@ def fit(
             saved = progress.seconds
         watch(progress)
     if team.is_main_process:
-        write_bytes(out, average.dumps())
+        progress.validation = progress.best
+        write_bytes(out, best.dumps())
         checkpoint_of(out).unlink(missing_ok=True)
     team.destroy_process_group()
     return progress
@@ -175,7 +197,6 @@ def _agree(weights: list[nn.Parameter], *numbers: float) -> list[float]:
 
 @torch.no_grad()
 def _blend(average: Stored, network: Stored, share: float) -> None:
-    for old, new in zip(average.parameters(), network.parameters(), strict=True):
-        old.lerp_(new, share)
+    torch._foreach_lerp_(list(average.parameters()), list(network.parameters()), share)
     for kept, current in zip(average.buffers(), network.buffers(), strict=True):
         kept.copy_(current)
