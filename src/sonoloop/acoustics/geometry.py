@@ -4,7 +4,7 @@ A position on the lines is (depth, line), each from 0 to 1. A position in the pi
 (row, column) in pixels, from the centre of the top left pixel.
 """
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import ClassVar
 
 import numpy as np
@@ -108,3 +108,31 @@ def inside(geometry: Geometry, size: tuple[int, int]) -> np.ndarray:
     """Which pixels of a picture of `size` lie in the region."""
     depth, line = geometry.to_lines(np.arange(size[0])[:, None], np.arange(size[1])[None])
     return np.maximum(abs(depth - 0.5), abs(line - 0.5)) <= 0.5 + 1e-6
+
+
+def line_length(geometry: Geometry) -> float:
+    """The length of a scan line, in pixel heights."""
+    if isinstance(geometry, Sector):
+        return geometry.far - geometry.near
+    return geometry.bottom - geometry.top
+
+
+def scaled(
+    geometry: Geometry, down: float, across: float, top: float = 0.0, left: float = 0.0
+) -> Geometry:
+    """The same region, where row r has become `top + down * r`, and columns likewise."""
+    if isinstance(geometry, Linear):
+        return Linear(
+            left + across * geometry.left,
+            left + across * geometry.right,
+            top + down * geometry.top,
+            top + down * geometry.bottom,
+        )
+    return replace(
+        geometry,
+        x=left + across * geometry.x,
+        y=top + down * geometry.y,
+        near=down * geometry.near,
+        far=down * geometry.far,
+        aspect=geometry.aspect * down / across,
+    )
