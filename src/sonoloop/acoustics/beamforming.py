@@ -1,16 +1,23 @@
 """From channel RF to IQ, and from IQ to pixels."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numba
 import numpy as np
-import torch
-from scipy import signal
-from torch import Tensor
-from torch.nn import functional as F
+from scipy import fft
 
+from sonoloop.acoustics import kernels
+from sonoloop.acoustics.blocks import BLOCK
 from sonoloop.acoustics.probe import Probe, Sampling
-from sonoloop.errors import InputError
+from sonoloop.errors import InputError, require_torch
 
-FILTER_ORDER = 5
-PULSES_AT_ONCE = 64  # so that their samples stay in the cache
+FILTER_ORDER = 5  # of the Butterworth low-pass, which acts twice so that it delays nothing
+SETTLING = 6  # periods of the cut-off in which that filter dies out
+WORK_A_THREAD = 200_000  # pixels times elements: for less, starting a thread takes longer
 
 
 def demodulate(
@@ -27,23 +34,148 @@ def demodulate(
             "the sampling rate folds the band onto itself, so it cannot be demodulated"
         )
     cutoff = min(bandwidth or image, image) / 2
-    low_pass = signal.butter(FILTER_ORDER, cutoff, fs=sampling.rate, output="sos")
+    length = fft.next_fast_len(len(rf) + int(SETTLING * sampling.rate / cutoff))
+    warped = np.tan(np.pi * fft.fftfreq(length)) / np.tan(np.pi * cutoff / sampling.rate)
+    mixed = np.zeros((*rf.shape[:0:-1], length), np.complex64)
     carrier = 2 * np.exp(-2j * np.pi * frequency * sampling.times).astype(np.complex64)
-    mixed = np.moveaxis(rf, 0, -1) * carrier
-    filtered = signal.sosfiltfilt(low_pass.astype(np.float32), mixed, padlen=min(18, len(rf) - 1))
-    return np.ascontiguousarray(np.moveaxis(filtered, -1, 0), np.complex64)
+    np.multiply(rf.T, carrier, out=mixed[..., : len(rf)], casting="same_kind")
+    spectrum = fft.fft(mixed, overwrite_x=True, workers=threads())
+    spectrum *= (1 / (1 + abs(warped).clip(max=100) ** (2 * FILTER_ORDER))).astype(np.float32)
+    return fft.ifft(spectrum, overwrite_x=True, workers=threads())[..., : len(rf)].T
 
 
 def first_arrival(probe: Probe, delays: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """When the wavefront of a plane or diverging transmit reaches each pixel."""
-    return (delays + probe.distances(x, z) / probe.speed).min(-1)
+    """When the wavefront of a plane or diverging transmit reaches each pixel, in seconds.
+
+    An element whose delay is NaN does not fire.
+    """
+    sources = np.stack([probe.positions, probe.depths, delays * probe.speed], 1)
+    paths = kernels.shortest_path(_floats(sources[~np.isnan(delays)]), *_flat(x, z))
+    return paths.reshape(np.shape(x)) / probe.speed
+
+
+@dataclass(frozen=True, eq=False)
+class Receiver:
+    """Delay-and-sum for one probe. Pixels (x, z) and when the transmit reaches them come later.
+
+    An element hears a pixel within the aperture that `f_number` allows; 0 keeps all. Its weight is
+    its entry in `gains`, and falls by the share `taper` towards the edge of that aperture.
+    """
+
+    probe: Probe
+    sampling: Sampling
+    f_number: float = 0.0
+    taper: float = 0.0
+    gains: np.ndarray | float = 1.0
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        if self.sampling.count < 2:
+            raise InputError("channel data needs at least two samples")
+        if self.device != "cpu":
+            require_torch(f"beamforming on {self.device}")
+
+    @cached_property
+    def aperture(self) -> kernels.Aperture:
+        probe, sampling = self.probe, self.sampling
+        gains = np.broadcast_to(self.gains, probe.elements) / probe.elements
+        rows = probe.positions, probe.depths, np.sin(probe.normals), np.cos(probe.normals), gains
+        numbers = [
+            sampling.rate / probe.speed,
+            1 / probe.wavelength,
+            sampling.start * sampling.rate,
+        ]
+        numbers += [sampling.count - 1, 2 * self.f_number, self.taper]
+        return kernels.Aperture(*map(_floats, rows), *_floats(numbers))
+
+    def each(
+        self, iq: np.ndarray, x: np.ndarray, z: np.ndarray, arrival: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Beamforms each transmit of `iq` (sample, element, transmit) onto pixels of its own.
+
+        `arrival` is (transmit, ...), and `x` and `z` broadcast to it. Returns the pixels, and the
+        same sum with every other element negated, which holds the noise but not a focused echo.
+        """
+        self._check(iq, len(arrival))
+        traces = np.ascontiguousarray(iq.T, np.complex64)
+        pixels = [a.reshape(len(arrival), -1) for a in self._pixels(x, z, arrival)]
+        if self.device != "cpu":
+            from sonoloop.acoustics import kernels_torch
+
+            even, odd = kernels_torch.sum_each(self.aperture, traces, pixels, self.device)
+        else:
+            sums = np.zeros((len(arrival), 2, 2, pixels[0].shape[1]), np.float32)
+            jobs = list(zip(traces, *pixels, sums, strict=True))
+            self._run(kernels.sum_once, jobs, arrival.size)
+            even, odd = halves = np.empty((2, *pixels[0].shape), np.complex64)
+            halves.real, halves.imag = sums.transpose(2, 1, 0, 3)
+        return (even + odd).reshape(arrival.shape), (even - odd).reshape(arrival.shape)
+
+    def ensemble(
+        self, iq: np.ndarray, x: np.ndarray, z: np.ndarray, arrival: np.ndarray
+    ) -> np.ndarray:
+        """Pixels (..., pulse) from `iq` (sample, element, pulse) of one transmit, fired again."""
+        self._check(iq, pulses := iq.shape[-1])
+        if (missing := BLOCK // 2 - pulses) > 0:
+            iq = np.pad(iq, ((0, 0), (0, 0), (0, missing)))
+        floats = np.ascontiguousarray(iq, np.complex64).view(np.float32)
+        pixels = self._pixels(x, z, arrival)
+        if self.device != "cpu":
+            from sonoloop.acoustics import kernels_torch
+
+            sums = kernels_torch.sum_ensemble(self.aperture, floats, pixels, self.device)
+        else:
+            sums = np.empty((arrival.size, iq.shape[2]), np.complex64)
+            parts = (np.array_split(a, threads()) for a in (*pixels, sums.view(np.float32)))
+            jobs = [(floats, *part) for part in zip(*parts, strict=True)]
+            self._run(kernels.sum_ensemble, jobs, sums.size)
+        return sums[:, :pulses].reshape(*arrival.shape, pulses)
+
+    def spread(self, echoes: Sequence[tuple[np.ndarray, ...]]) -> np.ndarray:
+        """The transpose of `each`: IQ (sample, element, transmit) in which each echo is a spike.
+
+        `echoes` has, for each transmit, its scatterers' complex amplitudes, x, z and arrival.
+        """
+        iq = np.zeros((len(echoes), self.probe.elements, self.sampling.count), np.complex64)
+        jobs = [
+            (np.ascontiguousarray(amplitude, np.complex64).ravel(), *self._pixels(*where), traces)
+            for (amplitude, *where), traces in zip(echoes, iq, strict=True)
+        ]
+        self._run(kernels.spread_once, jobs, sum(len(job[0]) for job in jobs))
+        return iq.T
+
+    def noise_gain(self, x: np.ndarray, z: np.ndarray, arrival: np.ndarray) -> np.ndarray:
+        """The noise power at each pixel, for white noise of unit power in the channels."""
+        pixels = self._pixels(x, z, arrival)
+        return kernels.noise_gain(self.aperture, *pixels).reshape(arrival.shape)
+
+    def _pixels(self, x: np.ndarray, z: np.ndarray, arrival: np.ndarray) -> list[np.ndarray]:
+        return _flat(*np.broadcast_arrays(x, z, arrival * self.probe.speed))
+
+    def _check(self, iq: np.ndarray, pulses: int) -> None:
+        if iq.shape != (shape := (self.sampling.count, self.probe.elements, pulses)):
+            raise InputError(f"channel data must have shape {shape}, not {iq.shape}")
+
+    def _run(self, kernel: Callable[..., None], jobs: list[tuple[Any, ...]], pixels: int) -> None:
+        """Shares `jobs` among threads. None outlives the call, so a process may fork at will."""
+        waiting = iter(jobs)
+
+        def work() -> None:
+            for job in waiting:
+                kernel(self.aperture, *job)
+
+        helpers = min(threads(), len(jobs), pixels * self.probe.elements // WORK_A_THREAD) - 1
+        with ThreadPoolExecutor(max(helpers, 1)) as pool:
+            started = [pool.submit(work) for _ in range(helpers)]
+            work()
+            for helper in started:
+                helper.result()
 
 
 class Beamformer:
-    """Delay-and-sum onto pixels (x, z), as one sparse matrix that serves a whole ensemble.
+    """Delay-and-sum of ensembles onto fixed pixels (x, z), which a transmit reaches at `arrival`.
 
-    `arrival` is when the transmit reaches each pixel. Elements beyond the aperture that
-    `f_number` allows are left out; 0 keeps all.
+    Elements beyond the aperture that `f_number` allows are left out; 0 keeps all.
     """
 
     def __init__(
@@ -54,46 +186,30 @@ class Beamformer:
         z: np.ndarray,
         arrival: np.ndarray,
         f_number: float = 0.0,
-        device: str | torch.device = "cpu",
+        device: str = "cpu",
     ) -> None:
         self.shape, self.channels = x.shape, (sampling.count, probe.elements)
-        x, z = x.ravel(), z.ravel()
-        delay = arrival.reshape(-1, 1) + probe.distances(x, z) / probe.speed
-        place = (delay - sampling.start) * sampling.rate
-        used = (place >= 0) & (place < sampling.count - 1)
-        used &= 2 * f_number * abs(x[:, None] - probe.positions) <= z[:, None]
-        before, share = np.divmod(place[used], 1)
-        turn = np.exp(2j * np.pi * probe.frequency * delay[used]) / probe.elements
-        weights = np.stack([turn * (1 - share), turn * share], 1).astype(np.complex64)
-        pixel, element = np.nonzero(used)
-        columns = (before[:, None] + [0, 1]) * probe.elements + element[:, None]
-        starts = np.r_[0, 2 * used.sum(1).cumsum()[:-1]]
-        #: The noise power at each pixel, for white noise of unit power in the channels.
-        self.noise_gain = np.bincount(pixel, (abs(weights) ** 2).sum(1), len(x)).reshape(self.shape)
-        self._columns, self._starts, self._weights = (
-            torch.from_numpy(np.ascontiguousarray(values, kind)).to(device)
-            for values, kind in (
-                (columns.ravel(), np.int32),
-                (starts, np.int32),
-                ([weights.real.ravel(), weights.imag.ravel()], np.float32),
-            )
-        )
+        self._receiver = Receiver(probe, sampling, f_number, device=str(device))
+        self._pixels = x, z, np.reshape(arrival, x.shape)
+
+    @cached_property
+    def noise_gain(self) -> np.ndarray:
+        """The noise power at each pixel, for white noise of unit power in the channels."""
+        return self._receiver.noise_gain(*self._pixels)
 
     def __call__(self, iq: np.ndarray) -> np.ndarray:
         """Pixels (..., pulse) from `iq` (sample, element, pulse)."""
-        if iq.ndim != 3 or iq.shape[:2] != self.channels:
-            raise InputError(f"channel data must be {self.channels} by pulses, not {iq.shape}")
-        flat = torch.from_numpy(np.require(iq, np.complex64, ["C", "W"])).flatten(0, 1)
-        parts = [self._sum(part) for part in flat.to(self._weights.device).split(PULSES_AT_ONCE, 1)]
-        return torch.cat(parts, 1).numpy(force=True).reshape(*self.shape, -1)
+        return self._receiver.ensemble(iq, *self._pixels)
 
-    def _sum(self, iq: Tensor) -> Tensor:
-        """The matrix product. Embedding bags do it several times faster than sparse tensors."""
-        table = iq.contiguous().view(torch.float32)
-        real, imaginary = (
-            F.embedding_bag(
-                self._columns, table, self._starts, mode="sum", per_sample_weights=weights
-            ).view(torch.complex64)
-            for weights in self._weights
-        )
-        return real.add_(imaginary, alpha=1j)
+
+def threads() -> int:
+    """One for each core, or as many as NUMBA_NUM_THREADS says."""
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def _floats(values: Any) -> np.ndarray:
+    return np.require(values, np.float32, ["C", "W"])
+
+
+def _flat(*arrays: np.ndarray) -> list[np.ndarray]:
+    return [_floats(array).ravel() for array in arrays]

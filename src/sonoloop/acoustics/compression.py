@@ -1,8 +1,9 @@
 """From a scanner's lines to the grey levels that the line agent takes."""
 
+from math import log
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import signal
 
 from sonoloop.errors import InputError
 
@@ -15,7 +16,9 @@ def envelope(lines: np.ndarray, kind: str) -> np.ndarray:
     if lines.ndim != 2 or not len(lines) or not np.isfinite(lines).all():
         raise InputError("lines must be finite, of shape (sample, line)")
     if kind == "rf" and lines.size:
-        return abs(signal.hilbert(lines - lines.mean(0), axis=0))
+        from scipy.signal import hilbert  # here, since importing it takes half a second
+
+        return abs(hilbert(lines - lines.mean(0), axis=0))
     if kind == "envelope" and (lines < 0).any():
         raise InputError("an envelope cannot be negative: is it rf?")
     return abs(lines) if kind == "iq" else lines.astype(float)
@@ -29,6 +32,21 @@ def _resize(values: np.ndarray, depth: int) -> np.ndarray:
     whole, part = np.divmod(np.linspace(0, len(values), depth + 1)[:, None], 1)
     index = whole[:, 0].astype(int)
     return np.diff(sums[index] * (1 - part) + sums[index + 1] * part, axis=0) * depth / len(values)
+
+
+def decibels(power: ArrayLike) -> np.ndarray:
+    """10 log10 of `power`. No power at all is -300 dB."""
+    return 10 * np.log10(np.maximum(power, 1e-30))
+
+
+def log_compress(power: ArrayLike, dynamic_range: float = 60.0) -> np.ndarray:
+    """Grey levels in [0, 1], float32. A `power` of 1 is white; `dynamic_range` dB less black."""
+    return np.clip(1 + decibels(power) / dynamic_range, 0, 1).astype(np.float32, copy=False)
+
+
+def log_expand(grey: np.ndarray, dynamic_range: float = 60.0) -> np.ndarray:
+    """The power that `log_compress` shows as `grey`."""
+    return np.exp((grey - 1) * (dynamic_range * 0.1 * log(10)))
 
 
 def compress(
@@ -52,4 +70,4 @@ def compress(
         white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
         return _resize(amplitude / white, depth or len(values)).astype(np.float32)
     power = _resize((amplitude / full_scale).clip(0, 100) ** 2, depth or len(values))
-    return (1 + 10 * np.log10(power.clip(1e-30)) / dynamic_range).clip(0, 1).astype(np.float32)
+    return log_compress(power, dynamic_range)

@@ -1,4 +1,4 @@
-"""A linear or phased array. x runs along it from its centre, z into the body; units are SI."""
+"""An array of elements. x runs along it from its centre, z into the body; units are SI."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,46 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Probe:
+    """A phased, linear or convex array.
+
+    Args:
+        elements: How many there are, in one row.
+        pitch: Metres between the centres of neighbouring elements.
+        frequency: The centre of the received band, in Hz.
+        speed: Of sound, as the scanner assumes it, in metres a second.
+        radius: Of a convex array's face, in metres. A flat array's is infinite.
+        bandwidth: The echoes' band at -6 dB, as a share of `frequency`.
+    """
+
     elements: int = 80
     pitch: float = 0.254e-3
     frequency: float = 3.125e6
-    speed: float = 1540.0  # of sound, as the scanner assumes it
+    speed: float = 1540.0
+    radius: float = np.inf
+    bandwidth: float = 0.75  # MUST's default
+
+    @property
+    def convex(self) -> bool:
+        return bool(np.isfinite(self.radius))
+
+    @property
+    def normals(self) -> np.ndarray:
+        """The angle (element,) from the z axis in which each element faces, in radians."""
+        return self._from_centre * 2 * np.arcsin(self.pitch / (2 * self.radius))
 
     @property
     def positions(self) -> np.ndarray:
-        return (np.arange(self.elements) - (self.elements - 1) / 2) * self.pitch
+        """Each element's x."""
+        return self.radius * np.sin(self.normals) if self.convex else self._from_centre * self.pitch
+
+    @property
+    def depths(self) -> np.ndarray:
+        """Each element's z: 0 on a flat array, and negative towards the ends of a convex one."""
+        return self.radius * (np.cos(self.normals) - 1) if self.convex else np.zeros(self.elements)
+
+    @property
+    def _from_centre(self) -> np.ndarray:
+        return np.arange(self.elements) - (self.elements - 1) / 2
 
     @property
     def wavelength(self) -> float:
@@ -22,7 +54,9 @@ class Probe:
 
     def distances(self, x: np.ndarray | float, z: np.ndarray | float) -> np.ndarray:
         """From each point to each element, (..., element)."""
-        return np.hypot(np.asarray(x)[..., None] - self.positions, np.asarray(z)[..., None])
+        across = np.asarray(x)[..., None] - self.positions
+        down = np.asarray(z)[..., None] - self.depths
+        return np.sqrt(across * across + down * down)
 
     def focus(self, angle: float, distance: float) -> np.ndarray:
         """Transmit delays (element,) that focus there. The array's centre fires at time 0."""
@@ -40,10 +74,13 @@ class Probe:
 
 @dataclass(frozen=True)
 class Sampling:
-    """The fast-time axis of channel data."""
+    """The time axis of channel data: `count` samples at `rate` Hz, the first at `start` seconds.
+
+    Time 0 is when an element whose delay is 0 fires.
+    """
 
     rate: float
-    start: float  # time of the first sample
+    start: float
     count: int
 
     @property

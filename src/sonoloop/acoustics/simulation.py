@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import fft
 
 from sonoloop.acoustics.probe import Probe, Sampling
 
 TAILS = 4.0  # pulse deviations beyond which an echo has died out
+NOISE_AT_ONCE = 2**14  # samples, so that the steps between them stay in the cache
 
 
 class Scatterers(NamedTuple):
@@ -21,9 +21,19 @@ class Scatterers(NamedTuple):
 
 
 def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Circular white noise of unit power. PyTorch draws it several times faster than NumPy."""
-    generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-    return torch.randn(shape, dtype=torch.complex64, generator=generator).numpy()
+    """Circular white noise of unit power, complex64.
+
+    This is Box and Muller's transform, which is several times faster than NumPy's normal numbers.
+    """
+    noise = np.empty(shape, np.complex64)
+    flat, bits = noise.reshape(-1), np.random.SFC64(rng.integers(2**63))
+    for start in range(0, flat.size, NOISE_AT_ONCE):
+        part = flat[start : start + NOISE_AT_ONCE]
+        size, phase = bits.random_raw(len(part)).view(np.int32).reshape(2, -1).astype(np.float32)
+        phase *= np.float32(np.pi / 2**31)
+        size = np.sqrt(-np.log((abs(size) + np.float32(0.5)) * np.float32(2.0**-31)))
+        part.real, part.imag = size * np.cos(phase), size * np.sin(phase)
+    return noise
 
 
 def _paths(
