@@ -1,28 +1,15 @@
 import h5py
 import nibabel
 import numpy as np
-import pydicom
 import pytest
 import SimpleITK as sitk
 from PIL import Image
-from pydicom.uid import RLELossless, UltrasoundMultiFrameImageStorage, generate_uid
+from recordings import FRAMES, save_dicom
 from scipy.io import savemat
 from skimage import data as photographs
-from support import cli, save_video, screen
+from support import cli, save_video
 
 from sonoloop.files.cine import open_cine
-
-FRAMES = screen()
-
-
-def save_dicom(path, pixels=FRAMES, colour="MONOCHROME2", bits=8, rle=False, **tags):
-    file = pydicom.Dataset()
-    file.set_pixel_data(pixels, colour, bits)
-    file.SOPClassUID, file.SOPInstanceUID = UltrasoundMultiFrameImageStorage, generate_uid()
-    file.update({"Modality": "US", "PatientName": "DOE^JANE", "FrameTime": 20} | tags)
-    if rle:
-        file.compress(RLELossless)
-    file.save_as(path, enforce_file_format=True)
 
 
 def save_gif(path):
@@ -48,6 +35,11 @@ LOSSLESS = {
     "loop.npz": lambda p: np.savez_compressed(p, frames=FRAMES, rate=30),
     "loop.mat": lambda p: savemat(p, {"frames": FRAMES, "rate": 30}),
     "loop.mha": lambda p: sitk.WriteImage(sitk.GetImageFromArray(FRAMES), p),
+    "packed.mha": lambda p: sitk.WriteImage(sitk.GetImageFromArray(FRAMES), p, True),
+    "loop.nrrd": lambda p: sitk.WriteImage(sitk.GetImageFromArray(FRAMES), p, True),
+    "colour.nrrd": lambda p: sitk.WriteImage(sitk.GetImageFromArray(with_colour(FRAMES)), p),
+    "colour.mha": lambda p: sitk.WriteImage(sitk.GetImageFromArray(with_colour(FRAMES)), p),
+    "struct.mat": lambda p: savemat(p, {"scan": {"frames": FRAMES.transpose(1, 2, 0), "fps": 9}}),
     "legacy.hdf5": save_legacy_zea,
     "stack.tif": save_tiff,
     "bytes.npy": lambda p: np.save(p, FRAMES),

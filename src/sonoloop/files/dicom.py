@@ -1,5 +1,10 @@
-"""Moved to files/formats."""
+"""Moved to files/export.py."""
 
-from sonoloop.files.formats.dicom import write_dicom
+from pathlib import Path
 
-__all__ = ["write_dicom"]
+from sonoloop.files.formats.dicom.writing import write_dicom as write
+from sonoloop.files.pixels import Cine
+
+
+def write_dicom(path: Path, cine: Cine, length: int, description: str) -> None:
+    write(path, cine, description)

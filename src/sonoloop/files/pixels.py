@@ -1,6 +1,6 @@
 """What every cine reader returns, and the conversions to 8-bit grey that they share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ MAX_SIDE = 8192
 MAX_FRAMES = 1_000_000
 MAX_BYTES = 16 * 2**30  # of an array that has to be held in memory whole
 DECIBELS = 60.0  # the range shown of an image stored in dB
+USUAL_RATE = 30.0  # frames a second, where a file states none
+RATES = (0.1, 20_000)  # frames a second; a header outside these holds a placeholder
 COLOURED_SHARE = 0.4  # of lit pixels; a colour Doppler box covers less
 
 
@@ -51,6 +53,23 @@ class Cine:
     def box(self) -> Box | None:
         """The first stated region's."""
         return self.regions[0].box if self.regions else None
+
+
+def timing(
+    rate: float | None, times: Sequence[float] | None
+) -> tuple[float | None, tuple[float, ...] | None]:
+    """A stated rate and frame times, as far as they are plausible. Times then start at 0.
+
+    Without a rate, it is that of the usual interval, which a dropped frame does not change.
+    """
+    intervals = np.diff(times if times is not None else [])
+    if times is None or not len(intervals) or not (np.isfinite(intervals) & (intervals > 0)).all():
+        times = None
+    else:
+        usual = intervals[abs(intervals / np.quantile(intervals, 0.5, method="lower") - 1) < 0.5]
+        rate = rate or 1 / float(usual.mean())
+        times = tuple(float(time - times[0]) for time in times)
+    return (rate, times) if rate and RATES[0] <= rate <= RATES[1] else (None, None)
 
 
 def check_size(frames: int, rows: int, columns: int) -> None:

@@ -1,5 +1,10 @@
-"""Moved to files/formats."""
+"""Moved to files/export.py."""
 
-from sonoloop.files.formats.zea import write_zea
+from pathlib import Path
 
-__all__ = ["write_zea"]
+from sonoloop.files.formats.zea import write_zea as write
+from sonoloop.files.pixels import Cine
+
+
+def write_zea(path: Path, cine: Cine, length: int, description: str) -> None:
+    write(path, cine, description)

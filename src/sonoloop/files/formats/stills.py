@@ -1,5 +1,6 @@
 """Single pictures, and TIFF stacks."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
+from sonoloop.errors import InputError
 from sonoloop.files.arrays import extremes
 from sonoloop.files.pixels import Cine, check_size, grey, is_colourful, to_bytes, value_range
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".webp")
+TIFF_DESCRIPTION = 270  # the tag's number
 
 
 def _pages(path: Path) -> Iterator[np.ndarray]:
@@ -37,4 +40,22 @@ def read_picture(path: Path) -> np.ndarray:
 
 
 def read_still(path: Path) -> Cine:
-    return Cine(lambda: map(grey, _pages(path)), colourful=is_colourful(read_picture(path)))
+    with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
+        lossy = stored.format in ("JPEG", "MPO") or stored.info.get("compression") == "jpeg"
+        lossy |= stored.format == "WEBP" and b"VP8L" not in path.read_bytes()[:4096]
+        stated = _imagej_fields(stored)
+    if "spacing" in stated and int(stated.get("slices", 1)) > 1:
+        raise InputError("it is a stack of slices, which are not frames: save it as NRRD or NIfTI")
+    interval = float(stated.get("finterval", 0))
+    return Cine(
+        lambda: map(grey, _pages(path)),
+        1 / interval if interval > 0 else None,
+        colourful=is_colourful(read_picture(path)),
+        lossy=lossy,
+    )
+
+
+def _imagej_fields(stored: Image.Image) -> dict[str, str]:
+    """ImageJ describes a TIFF stack in lines of `key=value`."""
+    text = str(getattr(stored, "tag_v2", {}).get(TIFF_DESCRIPTION, ""))
+    return dict(re.findall(r"^(\w+)=(.*)$", text, re.M)) if text.startswith("ImageJ") else {}

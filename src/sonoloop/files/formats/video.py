@@ -2,52 +2,124 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from sonoloop.errors import InputError
-from sonoloop.files.pixels import Cine, check_size, grey, is_colourful
+from sonoloop.files.pixels import MAX_FRAMES, Cine, check_size, grey, is_colourful
 
 # Only containers that hold their own pictures: a playlist could name other files, or addresses.
 FORMATS = "mov,mp4,avi,matroska,webm,gif,apng,asf,mpeg,mpegts,flv,ogg,yuv4mpegpipe"
+BARE_STREAMS = "h264,hevc,mpegvideo"  # which a DICOM file may hold
+SIGNATURES = (b"ftyp", b"moov", b"mdat", b"AVI ", b"\x1a\x45\xdf\xa3", b"GIF8")  # near the start
+LOSSLESS = {"ffv1", "rawvideo", "png", "apng", "gif", "huffyuv", "ffvhuff", "utvideo", "qtrle"}
+GIF_END = b";"
 MISSING_SECONDS = 0.1  # by which a whole file may fall short of its stated length
+PROBED_FRAMES = 64  # whose times show whether the rate is constant
 
 
-def _open(path: Path) -> Any:
-    container = av.open(f"file:{path}", options={"format_whitelist": FORMATS})
-    if not container.streams.video:
+def _open(source: Path | bytes) -> Any:
+    if isinstance(source, bytes):
+        options = {"format_whitelist": f"{FORMATS},{BARE_STREAMS}"}
+        container = av.open(BytesIO(source), "r", options=options, metadata_errors="ignore")
+    else:
+        options = {"format_whitelist": FORMATS}
+        container = av.open(f"file:{source}", options=options, metadata_errors="ignore")
+    if not container.streams.video or container.streams.video[0].codec_context is None:
+        has_video = bool(container.streams.video)
         container.close()
-        raise InputError("it has no video stream")
+        raise InputError("its codec is unknown" if has_video else "it has no video stream")
     return container
 
 
-def read_video(path: Path) -> Cine:
-    with _open(path) as container:
+def _check_signature(path: Path) -> None:
+    """Tells a cut-off GIF, and a file that is no video at all, from a damaged video."""
+    with path.open("rb") as file:
+        head = file.read(16)
+        file.seek(max(0, path.stat().st_size - 64))
+        if head.startswith(b"GIF8") and not file.read().rstrip(b"\0\r\n").endswith(GIF_END):
+            raise InputError("the GIF is truncated")
+    if not any(signature in head for signature in SIGNATURES):
+        try:
+            _open(path).close()
+        except av.FFmpegError:
+            raise InputError("it is not a cine loop in any format that sonoloop reads") from None
+
+
+class Display(NamedTuple):
+    """How a stored picture is to be turned or mirrored. The steps are 1, or -1 to reverse."""
+
+    transposed: bool = False
+    row_step: int = 1
+    column_step: int = 1
+
+    def __call__(self, picture: np.ndarray) -> np.ndarray:
+        return (picture.T if self.transposed else picture)[:: self.row_step, :: self.column_step]
+
+
+def _display(frame: Any) -> Display:
+    """FFmpeg's display matrix takes (x, y) to (a x + c y, b x + d y)."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return Display()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    down, across = (b, c) if (transposed := abs(b) > abs(a)) else (d, a)
+    return Display(transposed, -1 if down < 0 else 1, -1 if across < 0 else 1)
+
+
+def read_video(source: Path | bytes) -> Cine:
+    if isinstance(source, Path):
+        _check_signature(source)
+    with _open(source) as container:
         stream = container.streams.video[0]
         check_size(stream.frames or 1, stream.height, stream.width)
-        if (first := next(container.decode(stream), None)) is None:
+        packets = container.demux(stream)
+        opening: list[Any] = []
+        for packet in packets:
+            opening.append(packet.pts)
+            if first := next(iter(packet.decode()), None):
+                break
+        else:
             raise InputError("it holds no frames")
         rate = float(stream.average_rate or stream.guessed_rate or 0) or None
-        turns = round(first.rotation / 90)
-        aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if turns % 2 else 1)
+        times = _uneven_times(stream, opening, packets)
+        display, lossy = _display(first), stream.codec_context.name not in LOSSLESS
+        aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if display.transposed else 1)
         colourful = is_colourful(first.to_ndarray(format="rgb24"))
         size = first.width, first.height
 
     def frames() -> Iterator[np.ndarray]:
         convert = VideoReformatter().reformat  # one for all frames: setting it up is slow
-        with _open(path) as container:
+        with _open(source) as container:
             for frame in _decode_whole(container, rate or 30):
                 if frame.format.is_rgb or frame.format.has_palette:
-                    picture = grey(convert(frame, *size, "rgb24").to_ndarray())
+                    yield display(grey(convert(frame, *size, "rgb24").to_ndarray()))
                 else:
-                    picture = convert(frame, *size, "gray").to_ndarray()
-                yield np.rot90(picture, turns)
+                    yield display(convert(frame, *size, "gray").to_ndarray())
 
-    return Cine(frames, rate, None if aspect == 1 else aspect, colourful=colourful)
+    return Cine(frames, rate, None if aspect == 1 else aspect, colourful, times=times, lossy=lossy)
+
+
+def _uneven_times(stream: Any, seen: list[Any], packets: Iterator[Any]) -> tuple[float, ...] | None:
+    """Each frame's time if the rate varies. Only then is the file read through, undecoded."""
+
+    def are_even(stamps: list[int]) -> bool:
+        steps = np.diff(stamps)
+        return not len(steps) or bool(np.ptp(steps) <= max(1, 0.02 * steps.mean()))
+
+    stamps = [*seen, *(packet.pts for packet in islice(packets, PROBED_FRAMES))]
+    # Frames are stored out of order, so there may be gaps among the last few that were probed.
+    opening = sorted(stamp for stamp in stamps if stamp is not None)[: PROBED_FRAMES // 2]
+    if are_even(opening) and stream.average_rate in (None, stream.base_rate):
+        return None
+    stamps += [packet.pts for packet in islice(packets, MAX_FRAMES)]
+    stamps = sorted(stamp for stamp in stamps if stamp is not None and stamp >= 0)
+    return None if are_even(stamps) else tuple(float(stamp * stream.time_base) for stamp in stamps)
 
 
 def _decode_whole(container: Any, rate: float) -> Iterator[Any]:

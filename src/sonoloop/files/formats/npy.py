@@ -1,0 +1,41 @@
+"""NumPy's .npy and .npz."""
+
+from math import prod
+from pathlib import Path
+from typing import IO
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib import format as layout
+
+from sonoloop.files.arrays import Stack, choose
+from sonoloop.files.pixels import check_bytes
+
+
+def read_npy(path: Path) -> Stack:
+    values = layout.open_memmap(path, "r")
+    return Stack(values.shape, lambda: values)
+
+
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], int]:
+    """An array's shape, and the bytes that each value takes."""
+    with member:
+        oldest = layout.read_magic(member) == (1, 0)
+        read = layout.read_array_header_1_0 if oldest else layout.read_array_header_2_0
+        shape, _, dtype = read(member)
+    return shape, dtype.itemsize
+
+
+def read_npz(path: Path, name: str | None = None) -> Stack:
+    with ZipFile(path) as archive:
+        members = [member for member in archive.namelist() if member.endswith(".npy")]
+        headers = {member[:-4]: _header(archive.open(member)) for member in members}
+    chosen = choose({key: shape for key, (shape, _) in headers.items()}, name)
+    shape, itemsize = headers[chosen]
+    check_bytes(prod(shape) * itemsize)
+
+    def load() -> np.ndarray:
+        with np.load(path) as variables:
+            return variables[chosen]
+
+    return Stack(shape, load)
