@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image, ImageDraw
-from scipy.ndimage import binary_erosion
 
 from sonoloop.acoustics.conversion import to_picture
-from sonoloop.acoustics.geometry import Geometry, Sector
-from sonoloop.lines.belief import LineBelief
+from sonoloop.acoustics.geometry import Geometry
+from sonoloop.files.survey import hatch
+from sonoloop.report.lines import BRIGHTEST_STD, fired_mask, line_tips
 
 HEADER = 24  # pixels
 PANEL = 300, 400  # the most rows and columns
-BRIGHTEST_STD = 0.15
-HEAT = colormaps["magma"](np.arange(256), bytes=True)[:, :3]
+NARROWEST = 200  # columns, which hold any label
 FIRED, OUTLINE = (60, 220, 255), (255, 220, 40)
-TICK = 0.02  # share of the depth that marks a fired line
+# The viewer's "heat" scale, as in viewer/colours.js.
+HEAT_STOPS = np.array([(0, 0, 0), (80, 20, 120), (190, 55, 80), (250, 140, 20), (255, 255, 170)])
+HEAT = np.column_stack(
+    [np.interp(np.linspace(0, 4, 256), range(5), channel) for channel in HEAT_STOPS.T]
+).astype(np.uint8)
 
 
 def labelled_canvas(labels: Sequence[str], rows: int, columns: int) -> np.ndarray:
@@ -30,57 +32,75 @@ def labelled_canvas(labels: Sequence[str], rows: int, columns: int) -> np.ndarra
 
 
 class LinePanels:
-    """Draws fired lines, reconstruction, uncertainty and original, scan-converted."""
+    """Draws a line agent's frame for a video, scan-converted. `shown` names the inferred picture.
 
-    def __init__(
-        self,
-        geometry: Geometry,
-        valid: np.ndarray,
-        shown: str = "Reconstruction",
-        dehazed: bool = False,
-    ) -> None:
+    Samples that are not `valid` (depth, line) are hatched.
+    """
+
+    def __init__(self, geometry: Geometry, valid: np.ndarray, shown: str = "Live") -> None:
         depth, width = valid.shape
         along = np.linspace(0, 1, max(valid.shape))
         down, across = geometry.to_picture(along[:, None], along)
         if not valid.all():  # frame only what the picture held
             nearest = valid[np.ix_(*(np.rint(along * (n - 1)).astype(int) for n in valid.shape))]
             down, across = down[nearest], across[nearest]
-        aspect = geometry.aspect if isinstance(geometry, Sector) else 1
+        aspect = getattr(geometry, "aspect", 1)
         pitch = max(np.ptp(down) / PANEL[0], np.ptp(across) * aspect / (PANEL[1] - 8), 1e-3)
         rows = np.arange(down.min(), down.max() + pitch, pitch)
-        count = max(int(np.ptp(across) * aspect / pitch) + 8, 200)
-        columns = (across.min() + across.max()) / 2 + (
-            np.arange(count) - count / 2
-        ) * pitch / aspect
+        count = max(int(np.ptp(across) * aspect / pitch) + 8, NARROWEST)
+        middle = (across.min() + across.max()) / 2
+        columns = middle + (np.arange(count) - count / 2) * pitch / aspect
         self._convert = to_picture(geometry, (depth, width), rows, columns, valid)
-        # Ticks sit on each line's deepest valid samples.
-        self._tips = valid & (np.cumsum(valid[::-1], 0)[::-1] <= max(1, round(TICK * depth)))
-        labels = ["Fired lines (measured)", f"{shown} (inferred)", "Uncertainty", "Original"]
-        if dehazed:
-            labels[0], labels[3] = "Fired lines (dehazed)", "Original (dehazed)"
-        self._canvas = labelled_canvas(labels, len(rows), count)
+        at_depth, at_line = geometry.to_lines(rows[:, None], columns[None])
+        inside = np.maximum(abs(at_depth - 0.5), abs(at_line - 0.5)) < 0.5
+        blanked = inside & (self._convert(np.ones(valid.shape, np.float32)) < 0.5)
+        self._blanked = np.nonzero(blanked)
+        self._stripes = hatch(np.zeros(blanked.shape, np.uint8), blanked)[self._blanked][:, None]
+        self._tips, self._shown = line_tips(valid), f"{shown} (inferred)"
+        self._canvas: np.ndarray | None = None
 
     def draw(
         self,
-        belief: LineBelief,
-        shown: np.ndarray,
+        picture: np.ndarray,
+        std: np.ndarray,
+        lines: np.ndarray,
         truth: np.ndarray | None = None,
-        mask: np.ndarray | None = None,
+        outline: np.ndarray | None = None,
+        reviewed: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Without `truth` there are three panels. `mask` is outlined on the reconstruction."""
-        measured = belief.measured
-        fired = np.where(measured, 0.15 + 0.85 * belief.mean, 0)  # visible where it is black too
-        layers = [fired, shown, belief.std / BRIGHTEST_STD, shown if truth is None else truth]
-        layers += [measured & self._tips, *([] if mask is None else [mask])]
-        stack = np.stack(layers, -1, dtype=np.float32).clip(0, 1) * 255 + 0.5
-        panels = self._convert(stack).astype(np.uint8).transpose(2, 0, 1)
-        canvas, (rows, columns) = self._canvas.copy(), panels.shape[1:]
-        views = [canvas[HEADER:][:rows, i * columns : (i + 1) * columns] for i in range(4)]
-        for index in (0, 1, 3):
-            for channel in range(3):
-                views[index][..., channel] = panels[index]
-        views[2][:] = HEAT.take(panels[2], 0)
-        views[1][panels[4] > 64] = FIRED
-        if mask is not None:
-            views[1][(inner := panels[5] > 127) & ~binary_erosion(inner, iterations=2)] = OUTLINE
-        return canvas[:, : 3 * columns] if truth is None else canvas
+        """RGB, from images (depth, line). Give `truth` and `reviewed` in every frame or in none."""
+        fired = fired_mask(lines, picture.shape[1])
+        offered = {
+            "Fired lines (measured)": fired * (0.15 + 0.85 * picture),  # visible where black too
+            self._shown: picture,
+            "Uncertainty": std / BRIGHTEST_STD,
+            "Reviewed (inferred)": reviewed,
+            "Original (resampled)": truth,
+        }
+        panels = {label: image for label, image in offered.items() if image is not None}
+        masks = [fired & self._tips, *([] if outline is None else [outline])]
+        stack = np.stack([*panels.values(), *masks], -1, dtype=np.float32).clip(0, 1) * 255 + 0.5
+        converted = self._convert(stack).astype(np.uint8).transpose(2, 0, 1)
+        rows, columns = converted.shape[1:]
+        if self._canvas is None:
+            self._canvas = labelled_canvas(list(panels), rows, columns)
+        canvas = self._canvas.copy()
+        for index, (label, levels) in enumerate(zip(panels, converted, strict=False)):
+            view = canvas[HEADER : HEADER + rows, index * columns : (index + 1) * columns]
+            if label == "Uncertainty":
+                view[:] = HEAT.take(levels, 0)
+            else:
+                for channel in range(3):
+                    view[..., channel] = levels
+            view[self._blanked] = self._stripes
+            if label == self._shown:
+                view[converted[len(panels)] > 64] = FIRED
+                if outline is not None:
+                    view[_rim(converted[-1] > 127)] = OUTLINE
+        return canvas
+
+
+def _rim(mask: np.ndarray) -> np.ndarray:
+    """The pixels of `mask` that lie within two of its edge."""
+    wide = np.pad(mask, 2)
+    return mask & ~(wide[:-4, 2:-2] & wide[4:, 2:-2] & wide[2:-2, :-4] & wide[2:-2, 4:])

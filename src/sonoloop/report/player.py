@@ -50,7 +50,8 @@ class Overlay:
         style: "tint", "outline" and "hatch" draw a bool mask in `colour`; hatching is for pixels
             that were blanked. "scale" draws the layer's values in its colour scale.
         shown: Whether the switch starts on.
-        where: Bool pictures of the layer's shape, outside which nothing is drawn.
+        where: Bool pictures, placed like the layer's. The overlay is then opaque inside them, and
+            absent outside.
     """
 
     label: str
@@ -83,6 +84,7 @@ class Panel:
         note: A line under the picture.
         aspect: A pixel's width over its height.
         millimetres: A pixel's height. With it the panel has a ruler.
+        zero_row: Where the ruler reads 0, such as at the probe. By default it is the top.
     """
 
     label: str
@@ -91,6 +93,7 @@ class Panel:
     note: str = ""
     aspect: float = 1.0
     millimetres: float | None = None
+    zero_row: float | None = None
 
 
 @dataclass(frozen=True)

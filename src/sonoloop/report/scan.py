@@ -1,147 +1,177 @@
-"""The report of `sonoloop scan`."""
+"""The report of `sonoloop scan` and `sonoloop review`."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from sonoloop.acoustics.geometry import describe
-from sonoloop.files.survey import Survey
+from sonoloop.acoustics.geometry import Geometry, Linear
+from sonoloop.files.survey import USUAL_RATE, Survey
 from sonoloop.lines.evaluation.record import Record
-from sonoloop.report.page import Section, embed_plot, embed_video, new_figure, write_page
-from sonoloop.report.panels import BRIGHTEST_STD
+from sonoloop.report.frames import Frames
+from sonoloop.report.lines import BLANKED, BRIGHTEST_STD, LineLayout, fired_mask
+from sonoloop.report.page import Section, settings_section, write_page
+from sonoloop.report.player import Layer, Overlay, Panel, Player, Timeline
+from sonoloop.report.quality import SETTLING_FRAMES, effort_section, error_section, worst_frames
+from sonoloop.report.region import NOTABLE_OUTSIDE, pixel_scale, region_section
+
+LIVE_LABELS = {"mean": "Live", "sample": "Live sample", "likeliest": "Live, likeliest sample"}
 
 
-def region_plot(recording: Survey) -> Figure:
-    figure = new_figure(5.5, 4)
-    axes = figure.subplots()
-    axes.imshow(recording.preview, cmap="gray", vmin=0, vmax=255)
-    axes.autoscale(False)
-    along, zero = np.linspace(0, 1, 60), np.zeros(60)
-    depth, line = np.r_[zero, along, zero + 1, 1 - along], np.r_[along, zero + 1, 1 - along, zero]
-    axes.plot(*recording.geometry.to_picture(depth, line)[::-1], color="tab:cyan")
-    axes.set(xlabel="column", ylabel="row")
-    return figure
+class ScanReport:
+    """Collects a run's pictures as they come, in flat memory, and then writes its page.
 
+    Each `add_` method takes its frames in order. Pictures are (depth, line) in [0, 1].
 
-def _error_plot(records: Mapping[str, Record]) -> Figure:
-    figure = new_figure()
-    for axes, (name, label) in zip(
-        figure.subplots(1, 2), [("psnr", "PSNR (dB)"), ("mae", "mean absolute error")], strict=True
-    ):
-        for order, (policy, record) in enumerate(records.items()):
-            axes.plot(record.series[name], label=policy, lw=1 if order else 2, zorder=9 - order)
-        axes.set(xlabel="frame", ylabel=label)
-    axes.legend()
-    return figure
+    Args:
+        geometry: Where the lines lie.
+        valid: (depth, line), False where the recording held no echo.
+        length: The number of frames.
+        settings: Every option of the run.
+        recording: What was replayed, if it is at hand. It gives the rate and the scale.
+        rate: Without a recording, the frames a second.
+        millimetres: Without a recording, the size of the geometry's unit of height.
+    """
 
+    def __init__(
+        self,
+        geometry: Geometry,
+        valid: np.ndarray,
+        length: int,
+        settings: Mapping[str, Any],
+        recording: Survey | None = None,
+        rate: float | None = None,
+        millimetres: float | None = None,
+    ) -> None:
+        self.length, self.settings, self.recording = length, settings, recording
+        self._rate = rate or (recording.playback_rate if recording else USUAL_RATE)
+        self._seconds = recording.times if recording else np.arange(length) / rate if rate else None
+        self._streams: dict[str, Frames] = defaultdict(lambda: Frames(length))
+        self._streams |= {name: Frames(length, 0, BRIGHTEST_STD) for name in ("std", "later std")}
+        self._mean_std: list[float] = []
+        self._layout = LineLayout(geometry, valid, getattr(geometry, "aspect", 1.0), millimetres)
+        if recording is None:
+            return
+        self._place: Geometry
+        if recording.layout is not None and recording.layout is recording.cine.layout:
+            # The file holds scan lines, so the original is scan-converted like the rest.
+            self._crop, self._place = np.s_[:, :], recording.layout
+            self._layout = LineLayout(recording.layout, valid, 1.0, 1.0)
+        else:
+            region = recording.usable | recording.blanked
+            top, bottom = np.flatnonzero(region.any(1))[[0, -1]].tolist()
+            left, right = np.flatnonzero(region.any(0))[[0, -1]].tolist()
+            self._crop = np.s_[top : bottom + 1, left : right + 1]
+            self._place = Linear(left, max(right, left + 1), top, max(bottom, top + 1))
+            self._layout = LineLayout(geometry, valid, *pixel_scale(recording))
+        self._usable = recording.usable[self._crop].astype(np.uint8)
 
-def _lines_plot(record: Record) -> Figure:
-    figure = new_figure()
-    when, total = figure.subplots(1, 2, width_ratios=[5, 1], sharey=True)
-    fired = np.zeros((record.valid.shape[1], len(record.lines)), np.uint8)
-    for frame, lines in enumerate(record.lines):
-        fired[lines, frame] = 1
-    blend = "nearest" if len(record.lines) < 700 else "antialiased"
-    when.imshow(fired, cmap="Blues", aspect="auto", origin="lower", vmin=0, interpolation=blend)
-    when.set(xlabel="frame", ylabel="line")
-    total.barh(np.arange(len(fired)), fired.mean(1), 1)
-    total.set(xlabel="share of frames")
-    return figure
+    def add_original(self, picture: np.ndarray) -> None:
+        """Takes a uint8 picture (row, column) of the recording, and blanks it."""
+        self._streams["original"].append(picture[self._crop] * self._usable)
 
+    def passing(self, pictures: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Hands `pictures` on after `add_original`, so that the recording is decoded once."""
+        for picture in pictures:
+            self.add_original(picture)
+            yield picture
 
-def _latency_plot(record: Record) -> Figure:
-    figure = new_figure(height=2.2)
-    axes = figure.subplots()
-    axes.plot(record.series["ms"], ".")
-    axes.set(xlabel="frame", ylabel="ms", ylim=(0, None))
-    return figure
+    def add_live(
+        self,
+        mean: np.ndarray,
+        std: np.ndarray,
+        lines: np.ndarray,
+        shown: np.ndarray | None = None,
+        dehazed: np.ndarray | None = None,
+        outline: np.ndarray | None = None,
+    ) -> None:
+        """Takes what the agent knew at a frame. `shown` replaces the mean; `outline` is a mask."""
+        self._mean_std.append(float(std.mean()))
+        self._streams["fired"].append(fired_mask(lines, mean.shape[1]))
+        live = mean if shown is None else shown
+        for name, picture in {"live": live, "std": std, "dehazed": dehazed}.items():
+            if picture is not None:
+                self._streams[name].append(picture)
+        if outline is not None or self.settings.get("task"):
+            self._streams["outline"].append(
+                np.zeros(mean.shape, bool) if outline is None else outline
+            )
 
+    def add_reviewed(self, mean: np.ndarray, std: np.ndarray) -> None:
+        """Takes a frame as the later lines too show it."""
+        self._streams["reviewed"].append(mean)
+        self._streams["later std"].append(std)
 
-def _ventricle_section(curve: Mapping[str, Any]) -> Section:
-    figure = new_figure()
-    axes = figure.subplots()
-    area, low, high = (100 * np.array(curve[name]) for name in ("area", "area_low", "area_high"))
-    axes.fill_between(np.arange(len(area)), low, high, alpha=0.3)
-    axes.plot(area)
-    axes.set(xlabel="frame", ylabel="area (% of the imaged region)")
-    rows = [
-        (b["diastole"], b["systole"], f"{b['fractional_area_change']:.0%}") for b in curve["beats"]
-    ]
-    return Section(
-        "Left ventricle",
-        "The video outlines it in yellow. The band is a 90% interval for what the same segmenter "
-        "would find with every line fired; it leaves out the segmenter's own error."
-        + ("" if rows else " No whole beat was found."),
-        embed_plot(figure),
-        table=[("diastole (frame)", "systole (frame)", "fractional area change"), *rows]
-        if rows
-        else (),
-    )
+    def write(
+        self,
+        path: Path,
+        live: Record,
+        reviewed: Record | None = None,
+        baselines: Mapping[str, Record] | None = None,
+        sections: Sequence[Section] = (),
+    ) -> None:
+        """Writes the page. `sections`, such as a task's, go straight under the pictures."""
+        results = {"live": live, "reviewed": reviewed}
+        scored = {name: r for name, r in results.items() if r is not None and r.series.get("psnr")}
+        width, frames = self._layout.valid.shape[1], len(self._mean_std)
+        figures = {
+            "frames": str(frames),
+            "lines a frame": f"{np.mean([len(x) for x in live.lines]):.3g} of {width}",
+            **{f"PSNR, {n}": f"{np.mean(r.series['psnr']):.1f} dB" for n, r in scored.items()},
+            "latency": f"{np.median(live.series['ms']):.1f} ms",
+        }
+        parts = [self._pictures(), *sections]
+        if scored:
+            policy, task = self.settings.get("policy", "the agent"), self.settings.get("task")
+            parts.append(error_section(scored, baselines or {}, policy, task))
+            jumps = worst_frames(-np.array(next(iter(scored.values())).series["psnr"]), "Worst")
+        else:
+            jumps = worst_frames(np.array(self._mean_std), "Least certain")
+        parts.append(effort_section(live, width))
+        if self.recording:
+            parts.append(region_section(self.recording))
+            if self.recording.share_outside >= NOTABLE_OUTSIDE:
+                figures["echo outside the region"] = f"{self.recording.share_outside:.0%}"
+        start = min(SETTLING_FRAMES, frames - 1)
+        timeline = Timeline(frames, self._rate, seconds=self._seconds, jumps=jumps, start=start)
+        parts.append(settings_section(self.settings))
+        write_page(path, "Scan-line selection", figures, parts, timeline)
 
+    def _pictures(self) -> Section:
+        layout, streams = self._layout, self._streams
+        inferred = {
+            "live": (LIVE_LABELS[self.settings.get("show") or "mean"], "std"),
+            "reviewed": ("Reviewed", "later std"),
+            "dehazed": ("Live, dehazed", "std"),
+        }
+        panels = []
+        for name, (label, std) in inferred.items():
+            if name in streams:
+                outline = streams.get("outline") if name == "live" else None
+                overlays = layout.overlays(streams["fired"], streams[std], outline)
+                picture = Layer(streams[name], layout.geometry)
+                panels.append(layout.panel(f"{label} (inferred)", picture, overlays))
+        depth, width = layout.valid.shape
+        text = (
+            "Only the fired lines were measured. Every other pixel of an inferred picture is an "
+            f"estimate, on a grid of {width} lines by {depth} depth samples."
+        )
+        terms = {"Live": "What the agent could show at once, from the lines fired so far."}
+        if "reviewed" in streams:
+            lag = self.settings.get("lag")
+            later = "all later frames" if lag is None else f"up to {lag} later frames"
+            terms["Reviewed"] = f"The same frame with hindsight, from the lines of {later} too."
+        if self.recording and "original" in streams:
+            panels.append(self._original(self.recording))
+            terms["Original"] = "The recording, of which the agent saw only the fired lines."
+        return Section("Pictures", text, player=Player(panels), terms=terms)
 
-def write_report(
-    path: Path,
-    video: Path,
-    recording: Survey,
-    records: Mapping[str, Record],
-    settings: Mapping[str, object],
-) -> None:
-    """`records` holds the chosen policy first, then its baselines."""
-    main = next(iter(records.values()))
-    figures = main.summary()
-    compared = min(len(record.lines) for record in records.values())
-    table = [["policy", "PSNR (dB)", "MAE", "SSIM", "lines a frame"]] + [
-        [
-            name,
-            f"{s['psnr']:.2f}",
-            f"{s['mae']:.4f}",
-            f"{s['ssim']:.3f}",
-            f"{s['lines_per_frame']:.3g}",
-        ]
-        for name, s in ((name, record.summary(compared)) for name, record in records.items())
-    ]
-    sections = [
-        Section(
-            "Reconstruction",
-            "Only the fired lines were measured. Cyan ticks mark them in the reconstruction, and "
-            "every other pixel there is inferred. Uncertainty is the standard deviation, from "
-            f"black (0) to white ({BRIGHTEST_STD} of the grey scale).",
-            video=embed_video(video),
-        ),
-        Section(
-            "Imaged region",
-            "Everything outside the outline is blanked, as are marks drawn over it. If the "
-            "outline is wrong, correct these numbers and run again:",
-            embed_plot(region_plot(recording)),
-            code=f"--geometry {describe(recording.geometry)}",
-        ),
-        Section(
-            "Error over time",
-            f"Each policy has the same model. The table covers the first {compared} frames.",
-            embed_plot(_error_plot(records)),
-            table=table,
-        ),
-        Section(
-            "Where the lines went", "Each mark is a fired line.", embed_plot(_lines_plot(main))
-        ),
-        Section(
-            "Latency",
-            f"Choosing and perceiving took a median of {figures['ms_per_frame']:.2f} ms a frame, "
-            f"and {figures['ms_p99']:.2f} ms at the 99th percentile.",
-            embed_plot(_latency_plot(main)),
-        ),
-        Section("Settings", "As in run.h5.", table=[("setting", "value"), *settings.items()]),
-    ]
-    if curve := main.ventricle():
-        sections.insert(1, _ventricle_section(curve))
-    headline = {
-        "frames": str(figures["frames"]),
-        "lines a frame": f"{figures['lines_per_frame']:.3g} of {main.valid.shape[1]}",
-        "PSNR": f"{figures['psnr']:.1f} dB",
-        "SSIM": f"{figures['ssim']:.3f}",
-        "latency": f"{figures['ms_per_frame']:.1f} ms",
-    }
-    write_page(path, "Scan-line selection", headline, sections)
+    def _original(self, recording: Survey) -> Panel:
+        blanked = recording.blanked[self._crop]
+        hatching = Overlay(BLANKED, Layer(Frames.of([blanked]), self._place), "hatch", "grey")
+        picture = Layer(self._streams["original"], self._place)
+        return self._layout.panel(
+            "Original (recorded)", picture, [hatching] if blanked.any() else []
+        )

@@ -1,0 +1,173 @@
+// Panels side by side, alone or under a wipe, with the tools that act on all of them.
+
+import { Camera } from "viewer/camera.js";
+import { css } from "viewer/colours.js";
+import { button, capitalised, coalesced, html, labelled, select, slider } from "viewer/dom.js";
+import { boundsOf } from "viewer/geometry.js";
+import { MMode } from "viewer/mmode.js";
+import { gather } from "viewer/paint.js";
+import { Viewport } from "viewer/viewport.js";
+
+const FRAMES_AHEAD = [1, 2, -1]; // decoded before they are asked for
+
+export class Player {
+  /** The M-mode's line, as its camera and its two ends, or null. */
+  line = null;
+  viewports = [];
+  mModes = [];
+
+  constructor(element, layout, store, cursor) {
+    const { panels, linked, wipe } = layout;
+    Object.assign(this, { element, layout, store, cursor });
+    const cameraOf = (some) => new Camera(boundsOf(some, store.streams), some[0].aspect);
+    const shared = linked && cameraOf(panels);
+    this.cameras = panels.map((panel) => shared || cameraOf([panel]));
+    this.overlays = new Map(panels.flatMap((panel) => panel.overlays).map((o) => [o.label, o]));
+    this.switches = new Map([...this.overlays].map(([label, { shown }]) => [label, shown]));
+    const volume = panels.find(({ picture }) => picture.cut != null);
+    this.volume = volume ? store.streams[volume.picture.frames].shape : [];
+    this.slices = this.volume.map((side) => side >> 1);
+    this.mode = wipe ? "wipe" : "all";
+    this.pair = wipe ?? [0, panels.length - 1];
+    this.grid = html("div", { class: "panels" });
+    this.strips = html("div", { class: "panels" });
+    this.sides = html("span", {}, this.#sideMenus());
+    element.replaceChildren(this.#tools(), this.#sliceSliders(), this.grid, this.strips);
+    this.#arrange();
+    new ResizeObserver(() => this.draw()).observe(this.grid);
+    const moves = (panel) =>
+      store.streams[panel.picture.frames].count !== 1 ||
+      panel.overlays.some((o) => (o.points?.length ?? store.streams[o.layer.frames].count) !== 1);
+    if (panels.some(moves)) cursor.follow(() => this.draw());
+  }
+
+  /** Draws the current frame. The element's `data-frame` says which one is on the screen. */
+  draw = coalesced(async () => {
+    const { viewports, cursor } = this;
+    const { frame } = cursor;
+    const gatherAll = (at) =>
+      Promise.all(viewports.map((v) => Promise.all(v.panels.map((p) => gather(p, at, this)))));
+    const pictures = await gatherAll(frame);
+    for (const [index, viewport] of viewports.entries()) viewport.draw(frame, pictures[index]);
+    this.element.dataset.frame = cursor.length ? cursor.number(frame) : "";
+    for (const mMode of this.mModes) mMode.update();
+    if (frame !== cursor.frame) return;
+    for (const ahead of FRAMES_AHEAD) if (frame + ahead >= 0) gatherAll(frame + ahead);
+  });
+
+  setLine(camera, ends) {
+    const moved = camera !== this.line?.camera;
+    this.line = camera && { camera, ends };
+    if (moved) this.#arrangeMModes();
+    this.draw();
+  }
+
+  #arrange() {
+    const { panels } = this.layout;
+    const groups = { all: panels.map((_, index) => [index]), wipe: [this.pair] }[this.mode];
+    this.viewports = (groups ?? [[Number(this.mode)]]).map(
+      (group) =>
+        new Viewport(
+          this,
+          group.map((index) => panels[index]),
+          this.cameras[group[0]],
+        ),
+    );
+    this.grid.replaceChildren(...this.viewports.map((viewport) => viewport.element));
+    this.grid.dataset.count = this.viewports.length;
+    this.sides.hidden = this.mode !== "wipe";
+    this.#arrangeMModes();
+    this.draw();
+  }
+
+  #arrangeMModes() {
+    const crossed = this.viewports.filter(({ camera }) => camera === this.line?.camera);
+    this.mModes = crossed.flatMap(({ panels }) => panels.map((panel) => new MMode(this, panel)));
+    this.strips.replaceChildren(...this.mModes.map((mMode) => mMode.element));
+    this.strips.dataset.count = this.mModes.length;
+  }
+
+  #tools() {
+    const { panels, linked } = this.layout;
+    const zoom = (factor) => () => {
+      for (const camera of new Set(this.cameras)) camera.zoomBy(factor);
+      this.draw();
+    };
+    const modes = [
+      ["all", "side by side"],
+      ...(linked ? [["wipe", "under a wipe"]] : []),
+      ...panels.map((panel, index) => [index, panel.label]),
+    ];
+    const menu = select("Show", modes, this.mode, (mode) => {
+      this.mode = mode;
+      this.#arrange();
+    });
+    const moving = panels.some(({ picture }) => this.store.streams[picture.frames].count !== 1);
+    return html(
+      "div",
+      { class: "tools" },
+      panels.length > 1 && [html("label", { class: "control" }, "Show ", menu)],
+      this.sides,
+      html(
+        "span",
+        { class: "control" },
+        button("+", zoom(1.5), "Zoom in"),
+        button("−", zoom(1 / 1.5), "Zoom out"),
+        button("Fit", zoom(0)),
+      ),
+      moving && this.#mModeSwitch(),
+      [...this.overlays.values()].map((overlay) => this.#overlaySwitch(overlay)),
+    );
+  }
+
+  #sideMenus() {
+    const names = this.layout.panels.map((panel, index) => [index, panel.label]);
+    return ["Left", "Right"].map((name, side) => {
+      const menu = select(`${name} of the wipe`, names, this.pair[side], (index) => {
+        this.pair = this.pair.with(side, Number(index));
+        this.#arrange();
+      });
+      return html("label", { class: "control" }, `${name} `, menu);
+    });
+  }
+
+  #mModeSwitch() {
+    const onchange = ({ target }) => {
+      const { camera } = this.viewports[0];
+      const { top, height } = camera.bounds;
+      const ends = [0.08, 0.92].map((share) => [top + share * height, camera.centre[1]]);
+      this.setLine(target.checked ? camera : null, ends);
+    };
+    const title = "Drag across a picture to draw the line, or move its ends";
+    return html(
+      "label",
+      { class: "control", title },
+      html("input", { type: "checkbox", onchange }),
+      "M-mode",
+    );
+  }
+
+  #overlaySwitch({ label, shown, colour, style }) {
+    const onchange = ({ target }) => {
+      this.switches.set(label, target.checked);
+      for (const viewport of this.viewports) viewport.explain();
+      this.draw();
+    };
+    const swatch = html("i", { class: `swatch ${style}`, style: `--colour: ${css(colour)}` });
+    const box = html("input", { type: "checkbox", checked: shown, onchange });
+    return html("label", { class: "switch" }, box, style !== "scale" && swatch, label);
+  }
+
+  #sliceSliders() {
+    const sliders = this.volume.map((side, axis) => {
+      const name = `${capitalised(this.layout.axes[axis])} slice`;
+      const readout = html("output", {}, String(this.slices[axis]));
+      const input = slider(name, side - 1, this.slices[axis], (position) => {
+        this.slices[axis] = readout.value = position;
+        this.draw();
+      });
+      return labelled(name, input, readout);
+    });
+    return html("div", { class: "tools" }, sliders);
+  }
+}

@@ -1,0 +1,78 @@
+// Scan conversion: a layer's levels at any set of points in a panel.
+
+import { geometryOf, planeShape, toLines } from "viewer/geometry.js";
+
+export const OUTSIDE = -1;
+
+/** For each point, the sample above and left of it, and how far on it lies, in 256ths. */
+function locate(geometry, [rows, columns], shrink, smooth, points) {
+  const { depths, lines } = toLines(geometry, points);
+  const [height, width] = [Math.ceil(rows / shrink), Math.ceil(columns / shrink)];
+  // A rectangle's outermost pixels are drawn whole.
+  const reach = (side, extent) =>
+    geometry.kind === "Linear" ? 0.5 + 0.5 / (side - 1 || extent) : 0.5;
+  const deep = reach(rows, geometry.bottom - geometry.top);
+  const wide = reach(columns, geometry.right - geometry.left);
+  const corner = new Int32Array(depths.length).fill(OUTSIDE);
+  const [down, across] = [new Uint8Array(depths.length), new Uint8Array(depths.length)];
+  const shift = smooth ? 0.5 / shrink - 0.5 : 0.5 / shrink;
+  for (let i = 0; i < depths.length; i++) {
+    if (Math.abs(depths[i] - 0.5) > deep || Math.abs(lines[i] - 0.5) > wide) continue;
+    const row = Math.min(Math.max((depths[i] * (rows - 1)) / shrink + shift, 0), height - 1);
+    const column = Math.min(Math.max((lines[i] * (columns - 1)) / shrink + shift, 0), width - 1);
+    corner[i] = (row | 0) * width + (column | 0);
+    if (smooth) {
+      down[i] = (row - (row | 0)) * 256;
+      across[i] = (column - (column | 0)) * 256;
+    }
+  }
+  return { corner, down, across, width };
+}
+
+/** The slice of a volume at `position` along the axis `cut`. */
+function slice(levels, shape, cut, position) {
+  const strides = [shape[1] * shape[2], shape[2], 1];
+  const [down, across] = [0, 1, 2].filter((axis) => axis !== cut);
+  const plane = new Uint8Array(shape[down] * shape[across]);
+  for (let row = 0, i = 0; row < shape[down]; row++) {
+    const start = position * strides[cut] + row * strides[down];
+    for (let column = 0; column < shape[across]; column++) {
+      plane[i++] = levels[start + column * strides[across]];
+    }
+  }
+  return plane;
+}
+
+/** Points of a panel, which remember where they fall in each layer. */
+export class Points {
+  #located = new Map();
+
+  constructor(rows, columns) {
+    this.rows = rows;
+    this.columns = columns;
+    this.length = rows.length;
+  }
+
+  /** The level at each point, or OUTSIDE. `slices` is the position along each axis of a volume. */
+  sample(layer, stream, picture, slices, smooth = layer.smooth) {
+    const place = [geometryOf(layer, stream), planeShape(layer, stream), stream.shrink, smooth];
+    const key = JSON.stringify(place);
+    if (!this.#located.has(key)) this.#located.set(key, locate(...place, this));
+    const { corner, down, across, width } = this.#located.get(key);
+    const { cut } = layer;
+    const levels = cut == null ? picture : slice(picture, stream.shape, cut, slices[cut]);
+    const result = new Int16Array(corner.length).fill(OUTSIDE);
+    for (let i = 0; i < corner.length; i++) {
+      const at = corner[i];
+      if (at === OUTSIDE) continue;
+      const x = across[i];
+      const y = down[i];
+      const right = x ? 1 : 0;
+      const below = y ? at + width : at;
+      const upper = levels[at] * (256 - x) + levels[at + right] * x;
+      const lower = levels[below] * (256 - x) + levels[below + right] * x;
+      result[i] = (upper * (256 - y) + lower * y + 32768) >> 16;
+    }
+    return result;
+  }
+}

@@ -1,0 +1,81 @@
+// The pictures embedded in a report, decoded when they are first asked for.
+
+const MOST_CACHED = 256 * 2 ** 20; // bytes
+
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+async function inflate(blob) {
+  const stream = blob.stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+const scratch = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
+
+async function greyLevels(blob) {
+  const image = await createImageBitmap(blob);
+  const { width, height } = image;
+  if (scratch.canvas.width < width) scratch.canvas.width = width;
+  if (scratch.canvas.height < height) scratch.canvas.height = height;
+  scratch.drawImage(image, 0, 0);
+  image.close();
+  const { data } = scratch.getImageData(0, 0, width, height);
+  const levels = new Uint8Array(width * height);
+  for (let i = 0; i < levels.length; i++) levels[i] = data[4 * i];
+  return levels;
+}
+
+/** The text of an element, once the browser has read all of it. */
+async function textOf(id) {
+  while (document.readyState === "loading" && !document.getElementById(id)?.nextElementSibling) {
+    await new Promise((wake) => setTimeout(wake, 20));
+  }
+  return document.getElementById(id).textContent;
+}
+
+export class EmbeddedStore {
+  #cache = new Map();
+  #cached = 0;
+
+  constructor({ streams, chunk }) {
+    this.streams = streams;
+    this.chunk = chunk;
+  }
+
+  /** The levels of a stream's picture, row by row; null past the stream's end. */
+  picture(index, frame) {
+    const stream = this.streams[index];
+    const number = stream.count === 1 ? 0 : frame;
+    if (number >= stream.count) return null;
+    const key = `${index} ${number}`;
+    const entry = this.#cache.get(key) ?? this.#load(index, number);
+    this.#cache.delete(key); // a Map keeps its order, so the least recently used comes first
+    this.#cache.set(key, entry);
+    for (const [oldest, { size }] of this.#cache) {
+      if (this.#cached <= MOST_CACHED) break;
+      this.#cache.delete(oldest);
+      this.#cached -= size;
+    }
+    return entry.levels;
+  }
+
+  #load(index, number) {
+    const { shape, shrink, exact } = this.streams[index];
+    const size = shape.reduce((product, side) => product * side) / shrink ** 2;
+    this.#cached += size;
+    const levels = textOf(`frames-${index}-${Math.floor(number / this.chunk)}`).then((text) => {
+      const blob = new Blob([bytesOf(text.split("\n")[number % this.chunk])]);
+      return exact ? inflate(blob) : greyLevels(blob);
+    });
+    return { levels, size };
+  }
+
+  /** The points of some marks in a frame. */
+  points(marks, frame) {
+    return marks.points[marks.points.length === 1 ? 0 : frame] ?? [];
+  }
+}
