@@ -1,143 +1,170 @@
-"""The live page. The loop only leaves its newest belief here; drawing is the browser's wait."""
+"""The live page. The loop only leaves its newest step here, and other threads do all the rest."""
 
-import json
-from collections.abc import Callable
-from contextlib import suppress
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
-from io import BytesIO
-from threading import Lock, Thread
+import struct
+from collections import deque
+from concurrent.futures import Future
+from secrets import token_hex
+from threading import Condition, Lock
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from PIL import Image
+import msgspec
 
-from sonoloop.errors import InputError, lookup
-from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.belief import LineBelief
-from sonoloop.lines.choosing.budgets import spending
-from sonoloop.lines.choosing.policies import POLICIES
+from sonoloop.errors import InputError
+from sonoloop.link.scenes import Scene
+from sonoloop.link.view_server import PageServer
+from sonoloop.report.frames import CHUNK, Frames
+from sonoloop.report.page import as_data, render
 
 PORT = 18945
-REDRAW_SECONDS = 0.05  # at the least, however many browsers ask
-LONGEST_REQUEST = 1024
-CONTENT_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src blob: data:; script-src 'unsafe-inline'; "
-    "style-src 'unsafe-inline'; frame-ancestors 'none'"
-)
+HEARTBEAT_SECONDS = 0.2  # the longest that a page waits for news
+CONTROL_SECONDS = 2.0  # that a page waits for the loop to take a change
+
+
+class _Exam(NamedTuple):
+    name: str  # unlike any other's, even after a restart
+    scene: Scene
+
+
+class _Step(NamedTuple):
+    exam: _Exam
+    number: int
+    time: float
+    content: tuple[Any, ...]
 
 
 class View:
-    """Serves the page on the loopback address only. `draw` turns a belief into an RGB picture."""
+    """Serves a page that shows `scene`, on the loopback address only. Port 0 picks a free one.
 
-    def __init__(
-        self, agent: LineAgent, draw: Callable[[LineBelief], np.ndarray], port: int = PORT
-    ) -> None:
-        self.agent, self._draw, self._lock = agent, draw, Lock()
-        self._latest: tuple[LineBelief, float] | None = None
-        self._picture, self._drawn = b"", -np.inf
-        self._wishes: list[tuple[str, Any]] = []
-        handler = type("Handler", (_Handler,), {"view": self})
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+    The loop's thread calls the methods up to `close`. None of them waits for a browser.
+    """
+
+    def __init__(self, scene: Scene, port: int = PORT, connected: bool = False) -> None:
+        self._connected, self._notice = connected, ""
+        self._news, self._drawing = Condition(), Lock()
+        self._wishes: deque[tuple[dict[str, Any], Future[None]]] = deque()
+        self._drawn: tuple[_Step | None, dict[str, Any], bytes] = None, {}, b""
+        self.new_exam(scene)
+        page = "".join(render("live.html", None, title="sonoloop live"))
+        self._server = PageServer(port, page.encode(), self._answer, self._request)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}/"
-        Thread(target=self._server.serve_forever, args=[0.1], daemon=True).start()
 
-    def show(self, belief: LineBelief, seconds: float) -> None:
-        """Call it between frames: the page's controls take effect here."""
-        self._latest = belief, seconds
+    def show(self, *step: Any) -> None:
+        """Takes what the scene's `snapshot` takes. The caller must not change it afterwards."""
+        number = self._step.number + 1 if self._step else 0
+        self._step: _Step | None = _Step(self._exam, number, monotonic(), step)
+        with self._news:
+            self._news.notify_all()
+
+    def new_exam(self, scene: Scene | None = None) -> None:
+        """Clears every page. A `scene` replaces the present one."""
+        self._step = None
+        self._refusal: tuple[int, str, float] | None = None  # how many, the last, and its time
+        self._exam: _Exam = _Exam(token_hex(8), scene or self._exam.scene)
+
+    def set_connected(self, connected: bool) -> None:
+        """Says whether a scanner is there."""
+        self._connected = connected
+
+    def refuse(self, message: str) -> None:
+        """Says that a message from the scanner was refused, and why."""
+        self._refusal = self._refusal[0] + 1 if self._refusal else 1, message[:500], monotonic()
+
+    def set_notice(self, text: str) -> None:
+        """Shows a warning until it is set to ""."""
+        self._notice = text
+
+    def apply_controls(self) -> bool:
+        """Makes the changes that pages asked for, and says whether there were any.
+
+        Call it between frames, and several times a second while there are none.
+        """
+        changed = False
         while self._wishes:
-            setattr(self.agent, *self._wishes.pop(0))
+            wish, outcome = self._wishes.popleft()
+            if not outcome.set_running_or_notify_cancel():
+                continue
+            try:
+                self._exam.scene.configure(wish)
+            except InputError as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(None)
+                changed = True
+        return changed
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        """Stops serving, and frees the port."""
+        self._server.close()
 
-    def status(self) -> dict[str, Any]:
-        belief, seconds = self._latest or (None, 0.0)
-        policy = next((name for name, rule in POLICIES.items() if rule is self.agent.policy), None)
+    def _request(self, wish: dict[str, Any]) -> None:
+        """Hands a page's change to the loop, and waits for the outcome."""
+        outcome: Future[None] = Future()
+        self._wishes.append((wish, outcome))
+        try:
+            outcome.result(CONTROL_SECONDS)
+        except TimeoutError:
+            if outcome.cancel():
+                raise InputError("the agent is busy, so nothing was changed") from None
+            outcome.result()
+
+    def _answer(self, known_exam: str, known_frame: int | None) -> bytes:
+        """What a page lacks: the length of a JSON header, the header, and a step's pictures.
+
+        A page that wants no pictures, being frozen or hidden, has no `known_frame`.
+        """
+
+        def unseen() -> _Step | None:
+            if (step := self._step) is None or known_frame is None:
+                return None
+            return None if (step.exam.name, step.number) == (known_exam, known_frame) else step
+
+        with self._news:
+            self._news.wait_for(
+                lambda: unseen() or self._exam.name != known_exam, HEARTBEAT_SECONDS
+            )
+        step, exam, pictures = unseen(), self._exam, b""
+        header = self._status(exam)
+        if exam.name != known_exam:
+            with self._drawing:
+                header["layout"] = _layout(exam.scene)
+        if step and step.exam is exam:
+            described, pictures = self._draw(step)
+            header["step"] = described | {"age": monotonic() - step.time}
+        text = msgspec.json.encode(header)
+        return struct.pack("<I", len(text)) + text + pictures
+
+    def _status(self, exam: _Exam) -> dict[str, Any]:
+        refusal = self._refusal
         return {
-            "frame": belief.forecast.frame if belief else 0,
-            "budget": len(belief.lines) if belief else self.agent.budget,
-            "ms": 1e3 * seconds,
-            "width": self.agent.shape[1],
-            "policy": policy,
-            "policies": list(POLICIES),
+            "exam": exam.name,
+            "connected": self._connected,
+            "notice": self._notice,
+            "refusal": refusal and (*refusal[:2], monotonic() - refusal[2]),
+            "controls": exam.scene.controls(),
         }
 
-    def picture(self) -> bytes:
-        with self._lock:
-            if self._latest and monotonic() - self._drawn > REDRAW_SECONDS:
-                Image.fromarray(self._draw(self._latest[0])).save(
-                    buffer := BytesIO(), "jpeg", quality=90
-                )
-                self._picture, self._drawn = buffer.getvalue(), monotonic()
-            return self._picture
-
-    def control(self, request: Any) -> None:
-        if not isinstance(request, dict) or not request or set(request) - {"budget", "policy"}:
-            raise InputError("send an object with a budget, a policy, or both")
-        if "budget" in request:
-            spending(self.agent.shape[1], request["budget"], None, None)
-        if "policy" in request:
-            request["policy"] = lookup("policy", str(request["policy"]), POLICIES)
-        self._wishes += request.items()
+    def _draw(self, step: _Step) -> tuple[dict[str, Any], bytes]:
+        """Describes a step once, however many pages ask."""
+        with self._drawing:
+            if self._drawn[0] is not step:
+                scene = step.exam.scene
+                snapshot = scene.snapshot(*step.content)
+                names = list(snapshot.pictures)
+                described = as_data(snapshot._asdict() | {"pictures": names}, [])
+                levels = (scene.streams[n].levels(snapshot.pictures[n]).tobytes() for n in names)
+                self._drawn = step, described | {"number": step.number}, b"".join(levels)
+            return self._drawn[1:]
 
 
-class _Handler(BaseHTTPRequestHandler):
-    view: View
-    timeout = 10
-
-    def _reply(self, status: HTTPStatus, content: bytes = b"", kind: str = "text/plain") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(content)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("Content-Security-Policy", CONTENT_POLICY)
-        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.end_headers()
-        self.wfile.write(content)
-
-    def _is_foreign(self) -> bool:
-        """Whether another site asks: by its origin, or by a name of its own for this address."""
-        host = self.headers.get("Host", "")
-        local = host.rpartition(":")[0] in ("127.0.0.1", "localhost")
-        if foreign := not local or self.headers.get("Origin", f"http://{host}") != f"http://{host}":
-            self._reply(HTTPStatus.FORBIDDEN, b"only the page itself may ask")
-        return foreign
-
-    def do_GET(self) -> None:
-        if self._is_foreign():
-            return
-        if self.path == "/":
-            self._reply(HTTPStatus.OK, (files(__package__) / "view.html").read_bytes(), "text/html")
-        elif self.path == "/status":
-            self._reply(HTTPStatus.OK, json.dumps(self.view.status()).encode(), "application/json")
-        elif self.path == "/picture":
-            self._reply(HTTPStatus.OK, self.view.picture(), "image/jpeg")
-        else:
-            self._reply(HTTPStatus.NOT_FOUND)
-
-    def do_POST(self) -> None:
-        if self._is_foreign():
-            return
-        try:
-            length = int(self.headers.get("Content-Length", 0))
-            is_json = self.headers.get_content_type() == "application/json"
-            if self.path != "/control" or not is_json or not 0 < length <= LONGEST_REQUEST:
-                raise InputError("post a short JSON object to /control")
-            self.view.control(json.loads(self.rfile.read(length)))
-        except (ValueError, RecursionError) as error:
-            self._reply(HTTPStatus.BAD_REQUEST, str(error).encode(errors="replace"))
-        else:
-            self._reply(HTTPStatus.OK)
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # a tab was closed
-            super().handle()
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """A page that polls would flood the terminal."""
+def _layout(scene: Scene) -> dict[str, Any]:
+    """A scene as the page builds it. Pictures that never change travel with it."""
+    streams: list[Frames] = list(scene.streams.values())
+    layout = as_data({"player": scene.player, "plots": scene.plots, "step": scene.step}, streams)
+    return layout | {
+        "names": list(scene.streams),
+        "streams": [stream.describe() for stream in streams],
+        "stills": ["".join(stream.chunks()) for stream in streams],
+        "chunk": CHUNK,
+    }

@@ -57,6 +57,13 @@ class Frames:
             frames.append(picture)
         return frames
 
+    @classmethod
+    def live(cls, shape: tuple[int, ...], low: float = 0.0, high: float = 1.0) -> Self:
+        """Stands for pictures that the live page is sent one by one."""
+        frames = cls(1, low, high)
+        frames.shape = shape
+        return frames
+
     def append(self, picture: np.ndarray) -> None:
         """Adds the next frame's picture."""
         if not self.count:

@@ -47,7 +47,7 @@ class LineLayout:
 
     def std_layer(self, std: Frames) -> Layer:
         """Standard deviations, in a colour scale."""
-        return Layer(std, self.geometry, scale="heat", unit="standard deviation (white is 1)")
+        return Layer(std, self.geometry, scale="heat", unit="standard deviation")
 
     def blanked(self) -> list[Overlay]:
         """Hatching over the samples that the recording did not hold, if there are any."""

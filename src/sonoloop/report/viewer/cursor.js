@@ -5,8 +5,8 @@ import { clamp } from "viewer/dom.js";
 export class Cursor {
   playing = false;
   speed = 1;
-  /** It grows whenever the frames themselves change, as they do on the live page. */
-  version = 0;
+  /** It grows when frame numbers start to mean other pictures, as at a new exam. */
+  epoch = 0;
   #followers = [];
   #request = 0;
 

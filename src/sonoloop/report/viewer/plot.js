@@ -183,7 +183,7 @@ export class Plot {
   #mark() {
     if (!this.axes) return;
     const { frame } = this.cursor;
-    const x = this.axes.x.place(this.positions[frame]);
+    const x = this.axes.x.place(this.layout.x?.[frame] ?? this.cursor.number(frame));
     for (const end of ["x1", "x2"]) this.marker.setAttribute(end, Number.isFinite(x) ? x : -9);
     this.layout.series.forEach((series, i) => {
       const isRead = !series.x && series.style !== "band" && frame < series.y.length;

@@ -35,7 +35,7 @@ function slice(levels, shape, cut, position) {
   const [down, across] = [0, 1, 2].filter((axis) => axis !== cut);
   const plane = new Uint8Array(shape[down] * shape[across]);
   for (let row = 0, i = 0; row < shape[down]; row++) {
-    const start = position * strides[cut] + row * strides[down];
+    const start = Math.min(position, shape[cut] - 1) * strides[cut] + row * strides[down];
     for (let column = 0; column < shape[across]; column++) {
       plane[i++] = levels[start + column * strides[across]];
     }

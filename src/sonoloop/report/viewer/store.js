@@ -29,8 +29,9 @@ async function greyLevels(blob) {
   return levels;
 }
 
-/** The text of an element, once the browser has read all of it. */
-async function textOf(id) {
+/** The text of a chunk's element, once the browser has read all of it. */
+async function embeddedText(index, chunk) {
+  const id = `frames-${index}-${chunk}`;
   while (document.readyState === "loading" && !document.getElementById(id)?.nextElementSibling) {
     await new Promise((wake) => setTimeout(wake, 20));
   }
@@ -41,7 +42,9 @@ export class EmbeddedStore {
   #cache = new Map();
   #cached = 0;
 
-  constructor({ streams, chunk }) {
+  /** `textOf(stream, chunk)` promises a chunk of pictures in base 64. */
+  constructor({ streams, chunk }, textOf = embeddedText) {
+    this.textOf = textOf;
     this.streams = streams;
     this.chunk = chunk;
   }
@@ -67,7 +70,7 @@ export class EmbeddedStore {
     const { shape, shrink, exact } = this.streams[index];
     const size = shape.reduce((product, side) => product * side) / shrink ** 2;
     this.#cached += size;
-    const levels = textOf(`frames-${index}-${Math.floor(number / this.chunk)}`).then((text) => {
+    const levels = this.textOf(index, Math.floor(number / this.chunk)).then((text) => {
       const blob = new Blob([bytesOf(text.split("\n")[number % this.chunk])]);
       return exact ? inflate(blob) : greyLevels(blob);
     });

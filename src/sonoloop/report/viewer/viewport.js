@@ -95,7 +95,8 @@ export class Viewport {
     if (picture.cut != null) {
       drawCrossings(context, view, picture, store.streams[picture.frames], slices);
     }
-    if (millimetres) drawRuler(context, view, millimetres, panel.zero_row ?? this.camera.bounds.top);
+    if (millimetres)
+      drawRuler(context, view, millimetres, panel.zero_row ?? this.camera.bounds.top);
     context.restore();
   }
 
