@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Device = torch.device | str
+Device = torch.device | str | None  # None is PyTorch's default
 
 
-def uniform(count: int, low: float, high: float, device: Device = "cpu") -> Tensor:
+def uniform(count: int, low: float, high: float, device: Device = None) -> Tensor:
     """One number for each image, (count, 1, 1)."""
     return torch.empty(count, 1, 1, device=device).uniform_(low, high)
 
 
-def sometimes(count: int, chance: float, device: Device = "cpu") -> Tensor:
+def sometimes(count: int, chance: float, device: Device = None) -> Tensor:
     """For each image, (count, 1, 1), True with this `chance`."""
     return uniform(count, 0, 1, device) < chance
 
 
-def smooth_field(count: int, cells: int, shape: Sequence[int], device: Device = "cpu") -> Tensor:
+def smooth_field(count: int, cells: int, shape: Sequence[int], device: Device = None) -> Tensor:
     """(count, *shape), through `cells` by `cells` standard normal values."""
     eye = torch.eye(cells, device=device)[None, None]
     down, across = (F.interpolate(eye, (cells, n), mode="bicubic")[0, 0] for n in shape)
