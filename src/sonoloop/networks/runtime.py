@@ -58,14 +58,19 @@ class Network:
         require_torch(f"running this {self.file.kind} model on {self.device}")
         return self.definition().from_file(self.file, self.device)
 
-    def function(self, name: str = "forward", **sizes: int) -> Function:
-        """The entry point `name`. Fixing the `sizes` of its named axes lets it run faster."""
-        key = name, *sizes.items()
+    def function(
+        self, name: str = "forward", *, threads: int | None = None, **sizes: int
+    ) -> Function:
+        """The entry point `name`. Fixing the `sizes` of its named axes lets it run faster.
+
+        `threads` caps those that it uses: a small graph is quickest on one.
+        """
+        key = name, threads, *sizes.items()
         if (function := self._functions.get(key)) is None:
             if self.device == "cpu":
                 # Only a format 1 file of unusual widths has no graphs, and PyTorch then makes them.
                 graphs = self.file.graphs or self.module.graphs()
-                function = _open_graph(graphs[name], self.file, sizes)
+                function = _open_graph(graphs[name], self.file, sizes, threads or MOST_THREADS)
             else:
                 function = self.module.numpy_function(name)
             recent = list(self._functions.items())[1 - KEPT_FUNCTIONS :]
@@ -87,9 +92,9 @@ def _shipped(kind: str, definition: Definition, device: str) -> Network:
     return Network(read_model(None, kind), definition, device)
 
 
-def _open_graph(graph: Graph, file: ModelFile, sizes: dict[str, int]) -> Function:
+def _open_graph(graph: Graph, file: ModelFile, sizes: dict[str, int], threads: int) -> Function:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count()
+    options.intra_op_num_threads = min(thread_count(), threads)
     options.log_severity_level = 4  # a failure is raised below, and need not be printed too
     # Between calls the cores belong to the caller.
     options.add_session_config_entry("session.force_spinning_stop", "1")
