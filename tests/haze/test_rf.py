@@ -5,8 +5,9 @@ from support import beating, cli
 
 from sonoloop import dehaze_rf
 from sonoloop.files.rf import read_rf
-from sonoloop.haze import simulate
-from sonoloop.haze.rf import FRESH, PEAK, compand, expand, log_envelope, standardise
+from sonoloop.haze.training import simulate
+from sonoloop.haze.rf import PEAK, log_envelope, standardise
+from sonoloop.haze.rf_priors import FRESH, compand, expand
 from sonoloop.inference.diffusion import ddim, diffuse, noise_levels
 from sonoloop.inference.separation import joint, tiled
 

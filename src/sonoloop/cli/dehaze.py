@@ -1,26 +1,20 @@
 """`sonoloop dehaze`."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from sonoloop.cli import common
-
-if TYPE_CHECKING:
-    import numpy as np
-
-VIDEO, REPORT, RESULT, HAZE = OUTPUTS = "dehaze.mp4", "report.html", "dehazed.npy", "haze.npy"
-RF_PLAYBACK_RATE = 4.0
-RF_NOTE = "Log envelopes over 60 dB, by line and depth. The .npy files hold the RF itself."
-B_MODE_NOTE = "Everything outside the imaged region is blanked."
+from sonoloop.errors import InputError
 
 
 def dehaze(
-    file: Annotated[
-        Path | None, Argument(help="B-mode or beamformed RF; by default, pydicom's echo loop.")
+    files: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[FILE]...", help="B-mode or beamformed RF; by default, pydicom's echo loop."
+        ),
     ] = None,
     strength: Annotated[float, Option(help="From 0, which changes nothing, to 2.")] = 1.0,
     model: Annotated[
@@ -28,6 +22,9 @@ def dehaze(
     ] = None,
     geometry: common.GeometryText = None,
     axes: common.Axes = None,
+    depth: Annotated[
+        float | None, Option(metavar="MM", help="A scan line's length, for the report's ruler.")
+    ] = None,
     out: common.Out = None,
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
@@ -35,75 +32,23 @@ def dehaze(
     device: common.Device = "cpu",
 ) -> None:
     """Remove haze from B-mode pictures or from RF."""
+    from sonoloop.files.atomic import REPORT
     from sonoloop.files.cine import bundled_loop
-    from sonoloop.files.rf import read_rf
-    from sonoloop.files.survey import survey
+    from sonoloop.report.haze import headline, refusal
+    from sonoloop.workflows.dehaze import Dehazing, dehaze_files
 
-    out, stage = common.results_folder(out, "dehaze", OUTPUTS, overwrite)
-    file = file or bundled_loop()
-    rf = read_rf(file, axes)
-    recording = survey(file, geometry, axes) if rf is None else None
-    options: dict[str, Any] = {"strength": strength, "model": model, "device": device}
-
-    import numpy as np
-
-    from sonoloop.files.video import write_video
-    from sonoloop.haze.recordings import split_bmode, split_rf
-    from sonoloop.report.haze import HazePanels, write_report
-
-    if recording is not None:
-        splits, shape = (
-            split_bmode(recording, **options),
-            (recording.length, *recording.usable.shape),
-        )
-        aspect, rate = getattr(recording.geometry, "aspect", 1.0), recording.playback_rate
-    else:
-        assert rf is not None
-        splits, shape = split_rf(rf, seed=seed, **options), rf.shape
-        aspect, rate = 0.8 * shape[1] / shape[2], RF_PLAYBACK_RATE
-    panels, seconds, removed = HazePanels(shape[1:], aspect), [], []
-    pair: list[Any] = []
-
-    def pictures(folder: Path) -> Iterator["np.ndarray"]:
-        with (
-            (folder / RESULT).open("wb") as result,
-            (folder / HAZE).open("wb") as haze,
-            ThreadPoolExecutor(1) as disk,  # large frames take as long to write as to dehaze
-        ):
-            writes: list[Future[int]] = []
-            for number, split in enumerate(common.tracked(splits, "Dehazing", shape[0])):
-                while writes:
-                    writes.pop().result()
-                for target, frame in ((result, split.tissue), (haze, split.haze)):
-                    if number == 0:
-                        header = {"descr": frame.dtype.str, "fortran_order": False, "shape": shape}
-                        np.lib.format.write_array_header_1_0(target, header)
-                    writes.append(disk.submit(target.write, np.ascontiguousarray(frame).data))
-                small = [panels.fitted(picture) for picture in split.pictures]
-                if number == shape[0] // 2:
-                    pair.extend(small[:2])
-                seconds.append(split.seconds)
-                removed.append(1 - (small[1].sum() + 1) / (small[0].sum() + 1))
-                yield panels.draw(*small)
-            for write in writes:
-                write.result()
-
-    with stage as folder:
-        write_video(folder / VIDEO, pictures(folder), rate)
-        figures: dict[str, Any] = {"kind": "b-mode" if rf is None else "rf", "frames": shape[0]}
-        figures |= {
-            "strength": strength,
-            "removed": np.mean(removed),
-            "ms_per_frame": 1e3 * np.mean(seconds),
-        }
-        headline = {
-            "frames": str(shape[0]),
-            "strength": f"{strength:g}",
-            "brightness removed": f"{figures['removed']:.0%}",
-            "a frame": f"{figures['ms_per_frame']:.1f} ms",
-        }
-        write_report(
-            folder / REPORT, folder / VIDEO, pair, headline, B_MODE_NOTE if rf is None else RF_NOTE
-        )
-    summary = ", ".join(f"{name}: {value}" for name, value in headline.items())
-    common.finish(as_json, figures | {"out": str(out)}, summary, f"Open {out / REPORT}")
+    how = Dehazing(strength, model, geometry, axes, depth, seed, device)
+    files, out = files or [bundled_loop()], common.default_out(out, "dehaze", overwrite)
+    results = dehaze_files(files, out, how, overwrite, common.tracked)
+    lines, failures = [], []
+    for number, (file, figures) in enumerate(zip(files, results, strict=True), 1):
+        if "error" in figures:
+            failures.append(f"{file}: {figures['error']}")
+            continue
+        summary = ", ".join(f"{name}: {value}" for name, value in headline(figures).items())
+        prefix = f"{number}. " if len(files) > 1 else ""
+        lines += [prefix + line for line in (summary, refusal(figures), *figures["notes"]) if line]
+    whole = results[0] if len(files) == 1 else {"results": results, "out": str(out)}
+    common.finish(as_json, whole, *lines, f"Open {out / REPORT}")
+    if failures:
+        raise InputError("; ".join(failures))

@@ -1,54 +1,115 @@
-"""Estimates the haze in a B-mode frame.
+"""Runs the B-mode haze estimator without PyTorch, and steadies it over time."""
 
-Haze is the smooth floor under the picture. A morphological opening measures that floor, and
-leaves out whatever is small or thin, such as a leaflet or a thrombus. A network then says where
-the floor is haze over blood, and where it is tissue, under which haze hardly shows in a
-logarithmic display. The network can only scale the floor, so it cannot erase a structure.
-"""
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from collections.abc import Sequence
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+from sonoloop.errors import InputError
+from sonoloop.haze.window import Window
+from sonoloop.networks.runtime import load_network
 
-from sonoloop.networks.patches import PatchNet
-from sonoloop.networks.weights import Stored
+if TYPE_CHECKING:
+    from sonoloop.haze.network import HazeEstimator
 
-SIDE = 128  # the imaged region is resized to this square
-STRUCTURE = 11  # pixels of that square: anything narrower is not part of the floor
+MAX_STRENGTH = 2.0
+SMOOTHING = 1.5  # frames: the deviation of the blur in time that keeps a loop from flickering
+REACH = 4  # frames, of that blur
+MEMORY = 0.6  # of the last estimate, which does the same for a stream
+AT_ONCE = 8  # frames in one call of the network
+FAINTEST = 0.5 / 255  # grey level: less haze than this changes no displayed pixel
+UNRESOLVED = 0.5  # the confidence below which a pixel is marked
 
-
-def blur(images: Tensor, sigma: float) -> Tensor:
-    """A Gaussian blur of the last two axes."""
-
-    def matrix(size: int) -> Tensor:
-        place = torch.arange(size, device=images.device)
-        return (-0.5 * ((place[:, None] - place) / sigma).clamp(-6, 6) ** 2).softmax(1)
-
-    return matrix(images.shape[-2]) @ images @ matrix(images.shape[-1]).T
-
-
-def _dilate(images: Tensor) -> Tensor:
-    for _ in range(2):
-        images = F.max_pool1d(images.contiguous(), STRUCTURE, 1, STRUCTURE // 2).mT
-    return images
+NO_STRENGTH = "the strength is 0"
+NO_REGION = "no imaged region was found"
+NO_HEART = (
+    "it does not look like an apical view of a heart, where alone haze can be told from tissue"
+)
+NO_HAZE = "no haze could be told from tissue"
 
 
-def floor(images: Tensor) -> Tensor:
-    """Of `images` (batch, SIDE, SIDE)."""
-    return blur(_dilate(-_dilate(-blur(images, 1.0))), 1.0)
+class Verdict(NamedTuple):
+    """What the estimator made of one frame. The maps are squares that span the imaged region."""
+
+    haze: np.ndarray  # the grey level to subtract
+    confidence: np.ndarray  # from 0 to 1; all 0 if the frame was not judged
+    reason: str | None  # why nothing is subtracted, if so
 
 
-class HazeEstimator(Stored):
-    kind = "haze"
+def check_strength(strength: float) -> float:
+    if not 0 <= strength <= MAX_STRENGTH:
+        raise InputError(f"strength must be from 0 to {MAX_STRENGTH:g}, not {strength}")
+    return strength
 
-    def __init__(self, widths: Sequence[int] = (24, 40, 56, 72)) -> None:
-        super().__init__(widths=list(widths))
-        self.body = PatchNet(3, 1, 4, widths)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The floor, and the log-odds that it is haze, each (batch, SIDE, SIDE)."""
-        level = floor(images)
-        seen = torch.stack([4 * images - 1, 4 * level.sqrt() - 1.5, 8 * (images - level)], 1)
-        return level, blur(self.body(seen)[:, 0], 1.0)
+def _definition() -> "type[HazeEstimator]":
+    from sonoloop.haze.network import HazeEstimator
+
+    return HazeEstimator
+
+
+class Estimator:
+    """The model in the file `model`, or the shipped one. `haze.network` defines its two stages."""
+
+    def __init__(self, strength: float, model: str | Path | None, device: str) -> None:
+        self.strength = check_strength(strength)
+        self.network = load_network("haze", model, _definition, device)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the frames that `step` has seen."""
+        self._estimate: np.ndarray | None = None
+
+    def step(self, square: np.ndarray) -> Verdict:
+        """Judges the next frame of a stream, (SIDE, SIDE), from it and the earlier ones."""
+        estimate = self._propose(square[None])
+        if self._estimate is not None:
+            estimate = MEMORY * self._estimate + (1 - MEMORY) * estimate
+        self._estimate = estimate
+        return self._resolve(square[None], estimate)[0]
+
+    def loop(
+        self, frames: Iterable[np.ndarray], window: Window
+    ) -> Iterator[tuple[np.ndarray, Verdict]]:
+        """Each frame and its verdict, from the frames on both sides. Only a few are ever held."""
+        source, waiting = iter(frames), deque[tuple[np.ndarray, np.ndarray]]()
+        estimates: list[np.ndarray] = []  # of some frames that are done, and then of the waiting
+        while (batch := list(islice(source, AT_ONCE))) or waiting:
+            if batch:
+                squares = np.stack([window.square(frame) for frame in batch])
+                waiting.extend(zip(batch, squares, strict=True))
+                estimates = [*estimates[-2 * REACH :], *self._propose(squares)]
+            if (ready := len(waiting) - (REACH if batch else 0)) <= 0:
+                continue
+            eye = np.eye(len(estimates), dtype=np.float32)
+            weights = gaussian_filter1d(eye, SMOOTHING, 0, radius=REACH)[-len(waiting) :][:ready]
+            done, squares = zip(*(waiting.popleft() for _ in range(ready)), strict=True)
+            steady = np.einsum("nt,tcij->ncij", weights, estimates)
+            yield from zip(done, self._resolve(np.stack(squares), steady), strict=True)
+
+    def _propose(self, squares: np.ndarray) -> np.ndarray:
+        return self.network.function("estimate")(images=np.ascontiguousarray(squares))["estimate"]
+
+    def _resolve(self, squares: np.ndarray, estimates: np.ndarray) -> list[Verdict]:
+        maps = self.network.function("resolve")(
+            images=np.ascontiguousarray(squares),
+            estimate=estimates,
+            strength=np.float32([self.strength]),
+        )
+        return [
+            Verdict(haze, confidence, self._reason(haze, heart))
+            for haze, confidence, heart in zip(
+                maps["haze"], maps["confidence"], maps["heart"], strict=True
+            )
+        ]
+
+    def _reason(self, haze: np.ndarray, heart: float) -> str | None:
+        if not self.strength:
+            return NO_STRENGTH
+        if not heart:
+            return NO_HEART
+        return NO_HAZE if haze.max() < FAINTEST else None

@@ -20,16 +20,25 @@ from sonoloop.cli.train.common import (
 )
 from sonoloop.workflows.train import USUAL_FOLDER, Training
 
+BatchSize = Annotated[int, Option(min=8, max=4096, help="Examples in a batch; a GPU wants more.")]
+
 
 @app.command("haze")
 def haze(
     data: Data,
     validate: Validate = None,
     geometry: GeometryText = None,
+    stills: Annotated[
+        list[Path] | None, Option(help="Apical stills, each with a mask NAME_gt.png as in CAMUS.")
+    ] = None,
+    other: Annotated[
+        list[Path] | None, Option(help="Recordings of other organs and views, to be left alone.")
+    ] = None,
     start: Start = None,
     out: Out = USUAL_FOLDER,
     minutes: Minutes = 4,
     steps: Steps = None,
+    batch_size: BatchSize = 12,
     batches: Batches = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -40,7 +49,8 @@ def haze(
     training = Training(out, minutes, steps, batches, seed, device, overwrite, progress_printer())
     from sonoloop.workflows.train.haze import train_haze
 
-    announce(as_json, train_haze(training, data, validate, geometry, start))
+    figures = train_haze(training, data, validate, geometry, start, stills, other, batch_size)
+    announce(as_json, figures)
 
 
 @app.command("haze-rf")
@@ -58,6 +68,7 @@ def haze_rf(
     out: Out = USUAL_FOLDER,
     minutes: Minutes = 5,
     steps: Steps = None,
+    batch_size: BatchSize = 8,
     batches: Batches = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -68,4 +79,5 @@ def haze_rf(
     training = Training(out, minutes, steps, batches, seed, device, overwrite, progress_printer())
     from sonoloop.workflows.train.haze import train_haze_rf
 
-    announce(as_json, train_haze_rf(training, data, haze, validate, geometry, axes, start))
+    figures = train_haze_rf(training, data, haze, validate, geometry, axes, start, batch_size)
+    announce(as_json, figures)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft
 
+from sonoloop.acoustics.compression import log_expand
 from sonoloop.acoustics.geometry import Geometry
 from sonoloop.files.collection import Recording
 from sonoloop.haze.rf import CARRIER, PEAK
@@ -15,7 +16,7 @@ PATHS = 60
 def echogenicity(frames: np.ndarray, geometry: Geometry, shape: tuple[int, int]) -> np.ndarray:
     """Scattering amplitude, from real uint8 B-mode `frames` (time, row, column)."""
     grey = Recording(frames, geometry).lines(shape)
-    return 10 ** (ECHO_RANGE / 20 * (grey - 1))
+    return np.sqrt(log_expand(grey, ECHO_RANGE))
 
 
 def _image(scatterers: np.ndarray, centre: float, bandwidth: float, beam: float) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What fits the dehazers: examples, simulated haze and losses. It needs PyTorch."""
