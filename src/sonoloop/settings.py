@@ -1,7 +1,7 @@
 """Checks settings against their declared types and ranges, wherever they come from."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +29,12 @@ def checked(kind: type[T], given: Mapping[str, Any]) -> T:
         return msgspec.convert(msgspec.to_builtins(dict(given), enc_hook=_builtin), kind)
     except msgspec.ValidationError as error:
         raise InputError(_in_plain_words(str(error))) from error
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
+    """Names the first setting that is not `known`, and lists those that are."""
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f"unknown setting {unknown[0]!r}: choose from {', '.join(known)}")
 
 
 def _builtin(value: object) -> object:

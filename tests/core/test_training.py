@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,6 +53,30 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert steps[0] == 71
     assert broken.read_bytes() == whole.read_bytes()
     assert not checkpoint_of(broken).exists()
+
+
+def test_training_that_only_does_harm_keeps_the_start(tmp_path):
+    harmful = replace(job(), validate=lambda network: {"error": network.weight.abs().max().item()})
+    progress = fit(harmful, tmp_path / "map", Plan(5, steps=40))
+    assert (progress.best_step, progress.start, progress.validation) == (
+        0,
+        {"error": 0},
+        {"error": 0},
+    )
+    assert not Map.load(tmp_path / "map").weight.any()
+
+
+def test_the_best_weights_are_kept_and_not_the_last(tmp_path):
+    scores = iter([10, 20, 30, 25, 24, 23, 22, 21, 20])
+    seen = []
+
+    def validate(network):
+        seen.append(network.weight.clone())
+        return {"psnr": next(scores)}
+
+    progress = fit(replace(job(), validate=validate), tmp_path / "map", Plan(5, steps=80))
+    assert (progress.best_step, progress.validation) == (20, {"psnr": 30})
+    torch.testing.assert_close(Map.load(tmp_path / "map").weight, seen[2].half().float())
 
 
 def test_the_time_limit_ends_training_with_weights(tmp_path):

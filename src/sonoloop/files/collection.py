@@ -31,6 +31,10 @@ LOOP_SUFFIXES = (
     ".mha",
     ".mhd",
     ".nii",
+    ".nrrd",
+    ".nhdr",
+    ".h5",
+    ".hdf5",
     ".gz",
     "",
 )

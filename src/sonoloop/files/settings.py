@@ -7,11 +7,13 @@ from typing import Any
 
 from sonoloop.errors import InputError
 from sonoloop.files.blame import blaming
+from sonoloop.settings import refuse_unknown
 
 LONGEST = 2**22
 
 
 def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
+    """The table in `path`, which may hold only the settings `known`."""
     with blaming(path, "TOML in UTF-8"):
         if path.stat().st_size > LONGEST:
             raise InputError(f"it is longer than the limit of {LONGEST} bytes")
@@ -23,6 +25,5 @@ def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
                 if "\\" in str(error) or "hex" in str(error)
                 else str(error)
             ) from error
-        if unknown := [name for name in settings if name not in known]:
-            raise InputError(f"unknown setting {unknown[0]!r}: choose from {', '.join(known)}")
+        refuse_unknown(settings, known)
     return settings

@@ -1,5 +1,6 @@
 """The agent that chooses scan lines."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -85,16 +86,23 @@ class LineAgent:
 
     @classmethod
     def from_spec(
-        cls, spec: AgentSpec, home: Path | None = None, geometry: "Geometry | None" = None
+        cls,
+        spec: AgentSpec,
+        home: Path | None = None,
+        geometry: "Geometry | None" = None,
+        objects: Mapping[str, Any] | None = None,
     ) -> Self:
         """The agent that `spec` describes. A part that is `module:object` is imported.
 
         So `spec` must come from the user, and never from the wire or a run file. Modules are
         sought in the folder `home` first. `geometry` tells a task how the lines are laid out.
+        `objects` are parts that the caller has already, under the names that `spec` gives them.
         """
         options: dict[str, Any] = asdict(spec)
         for part in ("model", "policy", "task"):
-            if names_code(options[part]):
+            if objects and options[part] in objects:
+                options[part] = objects[options[part]]
+            elif names_code(options[part]):
                 options[part] = import_object(options[part], home)
         if (samples := options.pop("samples")) is not None:
             options["model"] = load_model(spec.model_name, spec.device, spec.shape, samples)

@@ -1,6 +1,7 @@
 """The paper's perception (section 7.3): posterior samples from a prior over several frames."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ from sonoloop.errors import InputError, lookup
 from sonoloop.inference import guidance as guides
 from sonoloop.inference.diffusion import SOLVERS, Denoiser, diffuse, noise_levels
 from sonoloop.lines.belief import Forecast, LineBelief
-from sonoloop.lines.models.recurrent import forecast_of
-from sonoloop.lines.networks.kalman import KalmanFilter
+from sonoloop.lines.models.kalman import KalmanModel
 from sonoloop.networks.denoiser import DenoiserNet
+from sonoloop.networks.weights import own_settings
 
 HIGHEST, LOWEST = 6.0, 0.01  # noise levels, in grey values
 FIRST_FRAME_EFFORT = 3  # times the steps of a later frame
@@ -23,21 +24,30 @@ MAX_SAMPLES, MAX_STEPS = 1024, 10_000
 USUAL_SHARE = 1 / 16  # of the lines measured
 
 
-def _dps(prior: Denoiser, mask: Tensor, y: Tensor) -> Denoiser:
+def _dps(prior: Denoiser, mask: Tensor, y: Tensor, noise: float) -> Denoiser:
     """The variance is about the prior's own error at each noise level.
 
     DPS counts every line as independent evidence, so more lines need more of it to stay stable.
     """
     crowding = max(1.0, float(mask.mean()) / USUAL_SHARE)
-    return guides.dps(prior, mask.mul, y, lambda sigma: 0.01**2 + 0.022 * crowding * sigma**1.2)
+    return guides.dps(
+        prior, mask.mul, y, lambda sigma: noise + 0.01**2 + 0.022 * crowding * sigma**1.2
+    )
 
 
-GUIDES: dict[str, Callable[[Denoiser, Tensor, Tensor], Denoiser]] = {
+def _pseudo_inverse(prior: Denoiser, mask: Tensor, y: Tensor, noise: float) -> Denoiser:
+    return guides.pseudo_inverse(prior, guides.masking(mask), y, 0.2)
+
+
+def _projection(prior: Denoiser, mask: Tensor, y: Tensor, noise: float) -> Denoiser:
+    return guides.projection(prior, guides.masking(mask), y)
+
+
+# Each takes the prior, the mask of the measured lines, their values, and their noise's variance.
+GUIDES: dict[str, Callable[[Denoiser, Tensor, Tensor, float], Denoiser]] = {
     "dps": _dps,
-    "pseudo-inverse": lambda prior, mask, y: guides.pseudo_inverse(
-        prior, guides.masking(mask), y, 0.2
-    ),
-    "projection": lambda prior, mask, y: guides.projection(prior, guides.masking(mask), y),
+    "pseudo-inverse": _pseudo_inverse,
+    "projection": _projection,
 }
 
 
@@ -58,6 +68,8 @@ class DiffusionModel:
     steps of `solver` (sde, ddim, dpm) under `guidance` (dps, pseudo-inverse, projection).
     `frames` is at most, and by default, the number that the prior in `weights` was trained on.
     """
+
+    keeps_samples = True  # so its beliefs have a `likeliest`
 
     def __init__(
         self,
@@ -86,49 +98,60 @@ class DiffusionModel:
         self.guide = lookup("guidance", guidance, GUIDES)
         self.solve = lookup("solver", solver, SOLVERS)
 
-    def start(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Window, Forecast]:
+    @own_settings()
+    def start(self, shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Window, Forecast]:
         empty = torch.zeros(self.prior.settings["channels"], *shape, device=self.prior.device)
         samples = (empty + self.prior.centre).expand(self.samples, -1, -1, -1)
         # Nothing is known yet, so the Gaussian prior spreads the first lines as well as any.
-        forecast = forecast_of(KalmanFilter.load().start(1, shape)[1], 0)
+        forecast = KalmanModel().start(shape, rng)[1]
         return Window(0, samples, empty, empty[:, :1], rng), forecast
 
-    @torch.no_grad()
+    @own_settings()
     def update(
-        self, state: Window, lines: np.ndarray, columns: np.ndarray
+        self,
+        state: Window,
+        lines: np.ndarray,
+        columns: np.ndarray,
+        variance: np.ndarray | None = None,
     ) -> tuple[Window, LineBelief]:
         measured, mask = state.measured.roll(-1, 0), state.mask.roll(-1, 0)
         for recent in (measured, mask):
             recent[-1] = recent[: -self.frames] = 0
         measured[-1][:, lines], mask[-1][:, lines] = torch.from_numpy(columns).to(measured), 1
+        noise = float(variance.mean()) if variance is not None and variance.size else 0.0
         if state.frame == 0:
             levels = noise_levels(FIRST_FRAME_EFFORT * self.steps, HIGHEST, LOWEST)
         else:
             levels = noise_levels(self.steps, self.warm, LOWEST)
         shifted = torch.cat([state.samples[:, 1:], state.samples[:, -1:]], 1)
-        posterior = self.guide(self.prior, mask, measured)
+        posterior = self.guide(self.prior, mask, measured, noise)
         start = diffuse(shifted, levels[0], state.rng)
         samples = self.solve(posterior, start, levels, state.rng).clamp(0, 1)
         # The prior's own reading of each sample shows how well that sample explains the lines.
         misfit = (self.prior(samples, 5 * LOWEST) * mask - measured).square().sum((1, 2, 3))
-        samples = samples * (1 - mask) + measured
+        if variance is None:
+            samples = samples * (1 - mask) + measured
         window = Window(state.frame + 1, samples, measured, mask, state.rng)
-        return window, _belief(window, lines, int(misfit.argmin()))
+        return window, _belief(window, lines, int(misfit.argmin()), variance)
 
 
-def _belief(window: Window, lines: np.ndarray, likeliest: int) -> LineBelief:
+def _belief(
+    window: Window, lines: np.ndarray, likeliest: int, noise: np.ndarray | None
+) -> LineBelief:
     frames = window.samples[:, -1].numpy(force=True).copy()
     mean = frames.mean(0)
-    mean[:, lines] = frames[0][:, lines]
+    if noise is None:  # exactly, without the rounding of an average
+        mean[:, lines] = frames[0][:, lines]
     deviations = (frames - mean).reshape(-1, mean.shape[1]) / np.float32(np.sqrt(len(frames) - 1))
     variance = np.square(deviations).reshape(frames.shape).sum(0)
-
-    def draw(n: int, rng: np.random.Generator) -> np.ndarray:
-        """The kept samples, in random order; they repeat only when all have been used."""
-        return frames[np.resize(rng.permutation(len(frames)), n)]
-
+    draw = partial(_kept_samples, frames)
     # As in the paper, this frame's samples stand for the next frame's.
     unit = deviations / (np.sqrt(variance.sum(0)) + 1e-6)
     covariance = np.einsum("ri,rj->ij", unit, unit)
     forecast = Forecast(window.frame, mean.copy(), variance, covariance, draw)
-    return LineBelief(mean, np.sqrt(variance), lines, forecast, draw, frames[likeliest])
+    return LineBelief(mean, np.sqrt(variance), lines, forecast, draw, frames[likeliest].copy())
+
+
+def _kept_samples(frames: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """In random order; they repeat only when all have been used."""
+    return frames[np.resize(rng.permutation(len(frames)), n)]
