@@ -3,6 +3,11 @@
 import contextlib
 import io
 import json
+import resource
+import subprocess
+import sys
+from threading import Thread
+from time import monotonic, sleep
 from typing import NamedTuple
 
 import av
@@ -13,6 +18,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 
 from sonoloop.acoustics.geometry import Sector, inside
 from sonoloop.cli.main import main
+from sonoloop.link.server import Server
 
 FAN = Sector(x=100, y=10, near=8, far=140, left=-38, right=38)
 
@@ -84,3 +90,36 @@ def cli(*arguments):
     ):
         main([str(argument) for argument in arguments])
     return Result(stop.value.code, out.getvalue(), err.getvalue())
+
+
+@contextlib.contextmanager
+def serving(session, **options):
+    """Serves `session` on a thread and a free loopback port, which it yields."""
+    server = Server(session, port=0, **options)
+    (thread := Thread(target=server.serve)).start()
+    try:
+        yield server.address[1]
+        assert thread.is_alive()
+    finally:
+        server.stop()
+        thread.join()
+
+
+def started(*arguments, file_limit=None, **options):
+    """The command in a process of its own. `file_limit`, in bytes, stands for a full disk."""
+
+    def limit():
+        if file_limit:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+
+    command = [sys.executable, "-m", "sonoloop", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, preexec_fn=limit, **pipes, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = monotonic() + seconds
+    while not (outcome := condition()):
+        assert monotonic() < deadline, "it never happened"
+        sleep(0.01)
+    return outcome

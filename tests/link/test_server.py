@@ -1,52 +1,33 @@
 import json
-import re
 import shutil
-import signal
 import socket
 import struct
 import subprocess
 import sys
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 import pyigtl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import beating, cli
+from support import beating, serving
 
 import sonoloop
-from sonoloop import DopplerAgent, InputError, LineAgent, Replay, compress
+from sonoloop import InputError, LineAgent, Replay, compress
 from sonoloop.acoustics.beamforming import Beamformer
 from sonoloop.acoustics.probe import Probe, Sampling
 from sonoloop.acoustics.simulation import Scatterers, complex_noise, simulate
-from sonoloop.doppler.scanners import FullChain, NarrowBand
-from sonoloop.doppler.scenario import Heart, Scenario
-from sonoloop.doppler.sequence import DEPTH_GATES, Sequence, read_sequence
-from sonoloop.files.runs import RunWriter
-from sonoloop.link import igtl
-from sonoloop.link import server as servers
+from sonoloop.link import connections, igtl
 from sonoloop.link.client import Link
-from sonoloop.link.sessions import DopplerSession, LineSession
+from sonoloop.link.lines import LineSession
+from sonoloop.link.recording import Recorder
 
 SHAPE = (24, 32)
 FRAMES = beating(6, SHAPE)
 GREY = np.full((24, 4), 0.4, np.float32)
 GOOD = igtl.pack_image("DATA_0", GREY)
-
-
-@contextmanager
-def serving(session):
-    server = servers.Server(session, port=0)
-    (thread := Thread(target=server.serve)).start()
-    try:
-        yield server.address[1]
-        assert thread.is_alive()
-    finally:
-        server.stop()
-        thread.join()
 
 
 @pytest.fixture
@@ -117,7 +98,7 @@ def test_a_bad_message_gets_an_error_and_changes_nothing(link, message, cause):
     ids=range(3),
 )
 def test_a_lost_client_is_told_and_dropped_while_others_go_on(port, link, data, cause, monkeypatch):
-    monkeypatch.setattr(servers, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
     with closing(Link(port=port)) as lost:
         lost.socket.sendall(data)
         with pytest.raises(InputError, match=cause):
@@ -141,9 +122,7 @@ def test_a_viewer_that_never_reads_does_not_hold_the_scanner_up():
 
 def test_after_a_disconnect_in_mid_frame_the_recording_opens_and_the_exam_goes_on(tmp_path):
     path = tmp_path / "run.h5"
-    session = LineSession(
-        LineAgent(SHAPE, 4), recorder=lambda: RunWriter(path, SHAPE, "lines", {"seed": 0})
-    )
+    session = LineSession(LineAgent(SHAPE, 4), recorder=Recorder(tmp_path))
     with serving(session) as port:
         with closing(Link(port=port)) as link:
             link.perceive(GREY)
@@ -273,53 +252,3 @@ def test_focused_transmits_through_the_beamformer_reach_the_agent(rng):
                 "RECONSTRUCTION"
             ]
     assert picture[15:, 19:].mean() > picture[:9].mean() + 0.35
-
-
-@pytest.mark.parametrize("channels", [False, True])
-def test_the_doppler_agent_is_served(channels, rng):
-    sequence = Sequence(gates=DEPTH_GATES, pulses=300) if channels else Sequence()
-    heart = Heart(Scenario(15, 20), sequence, np.full(200, 150), rng)
-    heart.angles[:] = 7
-    scanner = (FullChain if channels else NarrowBand)(heart, rng)
-    with (
-        serving(DopplerSession(DopplerAgent(sequence), channels)) as port,
-        closing(Link(port=port)) as link,
-    ):
-        for step in range(20):
-            link.perceive(scanner.receive(heart.pose(step, rng), np.radians(link.act())))
-        with pytest.raises(InputError, match="ensemble"):
-            link.perceive(GREY)
-    assert link.action["heart_angle"] == pytest.approx(7, abs=2)
-    assert channels or link.action["bpm"] == pytest.approx(150, abs=3)
-
-
-def test_a_sequence_file_sets_the_probe_and_is_checked(tmp_path):
-    (path := tmp_path / "a.toml").write_text("elements = 64\nangles = [-9, 0, 9]\nsamples = 99")
-    sequence, sampling = read_sequence(path, False)
-    assert (sequence.probe.elements, sequence.angles, sampling.count) == (64, (-9, 0, 9), 99)
-    path.write_text("gates = [60, 70]")
-    assert cli("serve", "doppler", "--sequence", path).refused("gates must be")
-
-
-def test_the_commands_serve_emulate_and_record(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "sonoloop",
-        "serve",
-        "--port",
-        "0",
-        "--out",
-        tmp_path,
-        "--json",
-    ]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            port = re.fullmatch(r"Listening on 127.0.0.1:(\d+)\n", server.stderr.readline())[1]
-            assert cli("emulate", "--port", port, "--json").json["psnr"] > 30
-        finally:
-            server.send_signal(signal.SIGTERM)
-        assert json.loads(server.stdout.read()) == {"steps": 30}
-    assert sonoloop.load_run(tmp_path / "run.h5").mean.shape == (30, 112, 112)

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterator
+from select import select
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from sonoloop.link.server import PORT
 
 
 class Link:
-    """A served agent, with an agent's `act` and `perceive`. `perceive` returns images by name."""
+    """A served agent, with an agent's `act` and `perceive`. `perceive` returns images by name.
+
+    `action` is the server's latest ACTION. A refusal is raised as InputError.
+    """
 
     def __init__(self, host: str = "127.0.0.1", port: int = PORT, timeout: float = 60.0) -> None:
         try:
@@ -24,41 +28,62 @@ class Link:
         self._messages = self._receive()
         self.answer()
 
-    def _receive(self) -> Iterator[igtl.Message]:
+    def _receive(self) -> Iterator[igtl.Message | None]:
+        """Yields None each time that it is about to wait for the server."""
         parser = igtl.Parser()
-        while data := self.socket.recv(2**18):
+        while True:
+            if not select([self.socket], [], [], 0)[0]:
+                yield None
+            if not (data := self.socket.recv(2**18)):
+                return
             yield from parser.feed(data)
 
     def answer(self) -> dict[str, np.ndarray]:
         """Reads up to the next action, and returns the images before it. An ERROR is raised."""
         images = {}
-        for message in self._messages:
-            if message.kind == "IMAGE":
-                images[message.device] = message.image()[0]
+        for message in filter(None, self._messages):
+            if message.kind == "IMAGE" and message.body:
+                pixels = message.image()
+                images[message.device] = pixels[0] if len(pixels) == 1 else pixels
             elif message.device == "ERROR":
                 raise InputError(message.json()["error"])
-            else:
+            elif message.device == "ACTION":
                 self.action = message.json()
                 return images
-        raise InputError("the server closed the connection")
+        raise InputError("the server closed the connection (does its --allow name this machine?)")
+
+    def _request(self, message: bytes) -> dict[str, np.ndarray]:
+        """What other clients' steps sent before the answer is passed over."""
+        self.socket.sendall(message)
+        while True:
+            images = self.answer()
+            if "answers" in self.action:
+                return images
 
     def act(self) -> Any:
-        """The lines to fire, or the angle to steer to."""
+        """The lines to fire, or the angle to steer to; for channel data, the whole action."""
+        if "answers" not in self.action:  # so another client may have moved the exam on
+            for message in iter(lambda: next(self._messages, None), None):
+                if message.device == "ACTION":
+                    self.action = message.json()
+        if "transmits" in self.action:
+            return self.action
         return np.array(self.action["lines"]) if "lines" in self.action else self.action["angle"]
 
     def perceive(self, pixels: np.ndarray, lines: list[int] | None = None) -> dict[str, np.ndarray]:
-        sequence = self.action["sequence"]
-        notice = (
-            b""
-            if lines is None
-            else igtl.pack_json("FIRED", {"sequence": sequence, "fired": lines})
-        )
-        self.socket.sendall(notice + igtl.pack_image(f"DATA_{sequence}", pixels))
-        return self.answer()
+        """Sends a measurement (sample, line). `lines` are those fired, if not those asked for."""
+        sequence, notice = self.action["sequence"], b""
+        if lines is not None:
+            fired = np.asarray(lines).tolist()
+            notice = igtl.pack_json("FIRED", {"sequence": sequence, "fired": fired})
+        return self._request(notice + igtl.pack_image(f"DATA_{sequence}", pixels))
 
-    def reset(self) -> None:
-        self.socket.sendall(igtl.pack_json("COMMAND", {"reset": True}))
-        self.answer()
+    def reset(self, geometry: str | None = None, depth: float | None = None) -> None:
+        """Starts a new exam. `geometry` and `depth`, in mm, say how the lines lie."""
+        request = {"reset": True, "geometry": geometry, "depth": depth}
+        self._request(
+            igtl.pack_json("COMMAND", {k: v for k, v in request.items() if v is not None})
+        )
 
     def close(self) -> None:
         self.socket.close()

@@ -1,8 +1,8 @@
-"""OpenIGTLink's IMAGE and STRING messages. Header version 1 goes out; 1 and 2 come in."""
+"""OpenIGTLink's messages. Header version 1 goes out; 1 and 2 come in."""
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from time import time
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ STRING = struct.Struct(">HH")  # encoding, length
 SCALARS = {2: "i1", 3: "u1", 4: "i2", 5: "u2", 6: "i4", 7: "u4", 10: "f4", 11: "f8"}
 BIG_ENDIAN, LITTLE_ENDIAN, LPS, ASCII = 1, 2, 2, 3
 MAX_BODY = 256 * 2**20
+LONGEST_STRING = 2**16 - 1  # bytes: its length is stated in 16 bits
+STATUS = struct.Struct(">Hq20s")  # code, sub-code, name
+STATUS_OK = 1
 
 
 class FramingError(InputError):
@@ -30,10 +33,12 @@ class Message(NamedTuple):
     kind: str
     device: str
     crc: int
-    body: bytes
+    body: bytes | None  # None if it was too large to be worth reading
 
     def content(self) -> memoryview:
         """The body, checked, without version 2's extended header and metadata."""
+        if self.body is None:
+            raise InputError(f"the {self.kind} message is larger than any that is awaited")
         if crc64.ecma_182(self.body) != self.crc:
             raise InputError(f"the {self.kind} message failed its CRC check")
         if self.version == 1:
@@ -85,42 +90,70 @@ def _unpack(layout: struct.Struct, content: memoryview) -> tuple[Any, ...]:
 
 
 class Parser:
-    """Cuts a stream of bytes, however it is split, into messages."""
+    """Cuts a stream of bytes, however it is split, into messages.
 
-    def __init__(self) -> None:
-        self.pending = bytearray()
+    `most_bytes` says how large a body of each type is worth keeping. A larger one is given as soon
+    as its header has come, without its body, which is then passed over as it arrives.
+    """
+
+    def __init__(self, most_bytes: Callable[[str], int] = lambda kind: MAX_BODY) -> None:
+        self._most_bytes, self._pending, self._skipping = most_bytes, bytearray(), 0
+
+    @property
+    def in_message(self) -> bool:
+        return bool(self._pending or self._skipping)
 
     def feed(self, data: bytes) -> Iterator[Message]:
-        self.pending += data
-        while len(self.pending) >= HEADER.size:
-            version, kind, device, _, size, crc = HEADER.unpack_from(self.pending)
+        self._pending += data
+        while True:
+            skipped = min(self._skipping, len(self._pending))
+            del self._pending[:skipped]
+            self._skipping -= skipped
+            if len(self._pending) < HEADER.size:
+                return
+            version, kind, device, _, size, crc = HEADER.unpack_from(self._pending)
             if version not in (1, 2):
                 raise FramingError(f"header version {version} is not OpenIGTLink's 1 or 2")
             if size > MAX_BODY:
                 raise FramingError(f"a message of {size} bytes is past the limit of {MAX_BODY}")
-            if len(self.pending) < (end := HEADER.size + size):
-                return
-            body = bytes(memoryview(self.pending)[HEADER.size : end])
-            del self.pending[:end]
             kind, device = (name.partition(b"\0")[0].decode("latin-1") for name in (kind, device))
+            if size > self._most_bytes(kind):
+                body = None
+            elif len(self._pending) < HEADER.size + size:
+                return
+            else:
+                body = bytes(memoryview(self._pending)[HEADER.size : HEADER.size + size])
+            self._skipping = HEADER.size + size
             yield Message(version, kind, device, crc, body)
 
 
 def pack(kind: str, device: str, body: bytes) -> bytes:
     stamp, crc = int(time() * 2**32), crc64.ecma_182(body)
-    return HEADER.pack(1, kind.encode(), device.encode(), stamp, len(body), crc) + body
+    names = kind.encode("latin-1"), device.encode("latin-1")
+    return HEADER.pack(1, *names, stamp, len(body), crc) + body
 
 
 def pack_json(device: str, value: dict[str, Any]) -> bytes:
     text = json.dumps(value, separators=(",", ":")).encode()
+    if len(text) > LONGEST_STRING:
+        raise InputError(f"the {device} does not fit into OpenIGTLink's {LONGEST_STRING} bytes")
     return pack("STRING", device, STRING.pack(ASCII, len(text)) + text)
 
 
-def pack_image(device: str, pixels: np.ndarray) -> bytes:
-    """`pixels` is (j, i) or (k, j, i); complex64 becomes two components."""
+class Placed(NamedTuple):
+    """Pixels with their place in the room, in millimetres, as a viewer such as 3D Slicer needs."""
+
+    pixels: np.ndarray  # (j, i) or (k, j, i)
+    steps: np.ndarray  # (3, 3): the rows lead from one pixel to the next along i, j and k, in LPS
+    centre: np.ndarray  # (3,) of the whole image
+
+
+def pack_image(device: str, image: np.ndarray | Placed) -> bytes:
+    """The pixels are (j, i) or (k, j, i); complex64 becomes two components."""
+    pixels, steps, centre = image if isinstance(image, Placed) else (image, np.eye(3), np.zeros(3))
     size = (*pixels.shape[::-1], 1)[:3]
     scalar = next(code for code, name in SCALARS.items() if name == pixels.real.dtype.str[1:])
-    placement = (1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0)  # unit axes, then the centre
+    placement = (*steps.ravel().tolist(), *centre.tolist())
     components = 1 + np.iscomplexobj(pixels)
     head = IMAGE.pack(1, components, scalar, LITTLE_ENDIAN, LPS, *size, *placement, 0, 0, 0, *size)
     return pack("IMAGE", device, head + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes())
