@@ -22,7 +22,7 @@ from sonoloop.files.collection import Recording
 from sonoloop.files.survey import survey
 from sonoloop.lines.evaluation.replay import resample
 from sonoloop.link.client import Link
-from sonoloop.studies.results import half_interval
+from sonoloop.studies.statistics import half_interval
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"

@@ -28,8 +28,8 @@ def import_object(text: str, home: Path | None = None) -> Any:
     The module is sought in the folder `home`, by default the current one, and then as usual.
     """
     module, _, attributes = text.partition(":")
-    if (folder := str(home or Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
+    folder = str(home or Path.cwd())
+    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
     try:
         found: Any = import_module(module)
         for attribute in attributes.split("."):

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,9 +12,8 @@ import numpy as np
 import pytest
 from support import beating, cli
 
+import sonoloop
 from sonoloop import InputError
-from sonoloop.studies.plan import read_study
-from sonoloop.studies.results import half_interval
 
 STUDY = """files = ["écho loops/*.npy"]
 geometry = "lines"
@@ -30,7 +30,7 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a study")
     (folder / "écho loops").mkdir()
     for seed in range(3):
-        np.save(folder / f"écho loops/DOE {seed}.npy", beating(40, (32, 32), seed))
+        np.save(folder / f"écho loops/DOE {seed}.npy", beating(20, (32, 32), seed))
     (folder / "écho loops/DOE 3.npy").write_bytes(b"\x93NUMPY")
     (folder / "study.toml").write_text(STUDY, "utf-8")
     return folder
@@ -75,9 +75,7 @@ def test_a_bad_file_is_reported_and_the_rest_compared_without_names(local):
     }
     assert means["information"] > means["random"]
     assert "±" in (local / "report.html").read_text("utf-8")
-    assert not any(
-        b"DOE" in path.read_bytes() for path in local.glob("*.*") if path.suffix == ".csv"
-    )
+    assert not any(b"DOE " in path.read_bytes() for path in local.rglob("*.*"))
 
 
 def test_a_cluster_that_loses_a_worker_matches_the_local_run(home, local):
@@ -101,19 +99,23 @@ def test_a_cluster_that_loses_a_worker_matches_the_local_run(home, local):
     assert table(out) == table(local)
 
 
-def test_a_study_file_reads_the_same_however_it_was_saved(home):
+def test_a_study_file_reads_the_same_however_it_was_saved(home, local):
     variant = "\ufeff" + STUDY.replace("\n", "\r\n").replace(
         '"écho loops/*.npy"', r"'écho loops\*.npy'"
     )
     (home / "windows.toml").write_bytes(variant.replace('["kalman"]', '"kalman"').encode())
-    assert read_study(home / "windows.toml") == read_study(home / "study.toml")
+    before = {path.name for path in local.glob("runs/*")}
+    shutil.copytree(local / "runs", home / "windows/runs")
+    sonoloop.study(home / "windows.toml", out=home / "windows")
+    assert {path.name for path in home.glob("windows/runs/*")} == before
+    assert table(home / "windows") == table(local)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
         ("budgets", "budget", "unknown setting 'budget'"),
-        ("[2, 4]", '["2"]', "whole numbers"),
+        ("[2, 4]", '["2"]', "must be a whole number"),
         ("[2, 4]", "[99]", "from 1 to 32"),
         ('"random"', '"randon"', "unknown policy"),
         ("*.npy", "*.avi", "no file matches"),
@@ -123,7 +125,7 @@ def test_a_study_file_reads_the_same_however_it_was_saved(home):
 def test_a_mistake_stops_the_study_at_once(home, old, new, cause):
     (home / "bad.toml").write_text(STUDY.replace(old, new), "utf-8")
     with pytest.raises(InputError, match=cause):
-        read_study(home / "bad.toml")
+        sonoloop.study(home / "bad.toml", out=home / "bad")
 
 
 def test_names_are_opt_in_and_stay_text(tmp_path):
@@ -136,7 +138,3 @@ def test_names_are_opt_in_and_stay_text(tmp_path):
     assert cli("study", tmp_path / "study.toml", "--out", tmp_path, "--workers", 1).status == 0
     assert table(tmp_path)[0]["recording"] == "'=1+<b>.npy"
     assert "&lt;i&gt;.npy" in (tmp_path / "report.html").read_text("utf-8")
-
-
-def test_the_interval_is_students():
-    assert half_interval([1, 2, 3]) == pytest.approx(4.303 / 3**0.5, rel=1e-3)

@@ -1,16 +1,13 @@
 """`sonoloop study`."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sonoloop.cli import common
-from sonoloop.errors import InputError
-
-TABLE, REPORT = OUTPUTS = "results.csv", "report.html"
+from sonoloop.files.atomic import REPORT
 
 
 def study(
@@ -29,35 +26,28 @@ def study(
     device: common.Device = "cpu",
 ) -> None:
     """Cross recordings, models, policies, budgets and seeds, and compare them."""
-    out, stage = common.results_folder(out, "study", OUTPUTS, overwrite)
-    from sonoloop.studies.execute import Pool, cluster_pool, execute, local_pool
-    from sonoloop.studies.plan import read_study
-    from sonoloop.studies.results import rows_of, write_report, write_table
+    from sonoloop.workflows.study import study as run_study
 
-    plan = read_study(file, "cpu" if scheduler else device)
-    pool: Pool = partial(cluster_pool, scheduler) if scheduler else partial(local_pool, workers)
-    results = dict(
-        common.tracked(execute(plan.cells, out / "runs", pool, device), "Running", len(plan.cells))
+    result = run_study(
+        file,
+        out=out,
+        overwrite=overwrite,
+        workers=workers,
+        scheduler=scheduler,
+        device=device,
+        progress=common.tracked,
     )
-    rows = rows_of(plan, results)
-    errors = {row["file"]: row["error"] for row in rows if "error" in row}
-    if all("error" in row for row in rows):
-        raise InputError(
-            "every run failed; the first, on {}: {}".format(*next(iter(errors.items())))
-        )
-    with stage as folder:
-        write_table(folder / TABLE, rows)
-        write_report(folder / REPORT, rows)
-    for path, label in plan.labels.items():
-        print(
-            f"{label} is {path}",
-            f"(failed: {errors[path]})" if path in errors else "",
-            file=sys.stderr,
-        )
-    figures = {"runs": len(rows), "failed": sum("error" in row for row in rows), "out": str(out)}
+    notes = {label: f"(failed: {why})" for label, why in result.failures.items()}
+    notes |= {
+        label: f"(left out: a copy of {first})" for label, first in result.tables.copies.items()
+    }
+    for label, path in result.recordings.items():
+        print(f"{label} is {path}", notes.get(label, ""), file=sys.stderr)
+    runs, failed = len(result.rows), sum("error" in row for row in result.rows)
     common.finish(
         as_json,
-        figures,
-        "{runs} runs, of which {failed} failed".format(**figures),
+        {"runs": runs, "failed": failed, "verdict": result.verdict, "out": str(out)},
+        f"{runs} runs, of which {failed} failed",
+        result.verdict,
         f"Open {out / REPORT}",
     )

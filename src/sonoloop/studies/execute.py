@@ -2,52 +2,31 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
 from itertools import islice
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from threading import Thread
-from typing import Any
 
-import torch
+from threadpoolctl import threadpool_limits
 
 from sonoloop.errors import InputError
 from sonoloop.files.atomic import write_bytes
-from sonoloop.files.survey import survey
-from sonoloop.lines.agent import LineAgent
-from sonoloop.lines.evaluation.record import Record
-from sonoloop.lines.evaluation.replay import replay, resample
-from sonoloop.studies.plan import Cell
+from sonoloop.studies.cell import Result, run_cell
+from sonoloop.studies.plan import Cell, Parts, Study
+from sonoloop.studies.settings import StudySettings
 
-Result = dict[str, Any]
 Pool = Callable[[], AbstractContextManager[Executor]]
 
 
-@lru_cache(2)
-def _survey(file: Path, changed: float, geometry: str | None, axes: str | None) -> Any:
-    return survey(file, geometry, axes)
-
-
-def run_cell(cell: Cell, device: str) -> Result:
-    """One thread a run, so that a result does not depend on the machine that gave it."""
-    torch.set_num_threads(1)
-    shape, geometry, axes, limit = cell.reading
-    try:
-        changed = cell.file.stat().st_mtime if cell.file.exists() else 0
-        frames, valid = resample(_survey(cell.file, changed, geometry, axes), shape)
-        agent = LineAgent(
-            shape, cell.budget, model=cell.model, policy=cell.policy, seed=cell.seed, device=device
-        )
-        record = Record(valid)
-        for pair in replay(agent, islice(frames, limit)):
-            record.add(*pair)
-    except InputError as error:
-        return {"error": str(error).replace(f"{cell.file}: ", "")}
-    return dict(record.summary())
+def _run_in_worker(cell: Cell, settings: StudySettings, parts: Parts) -> Result:
+    """One thread a run, since there is a worker for each core."""
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the libraries that are yet to be loaded
+    with threadpool_limits(1):
+        return run_cell(cell, settings, parts)
 
 
 def _die_with_parent() -> None:
@@ -81,33 +60,48 @@ def cluster_pool(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def execute(
-    cells: Sequence[Cell], store: Path, pool: Pool, device: str = "cpu"
-) -> Iterator[tuple[str, Result]]:
-    """Yields each key's result. Those already in `store` are not run again; failures are."""
+def execute(study: Study, store: Path, pool: Pool | None) -> Iterator[tuple[str, Result]]:
+    """Yields each key's result. Those already in `store` are not run again; failures are.
+
+    Without a `pool`, and wherever a part is a Python object, runs take place in this process.
+    """
     waiting = {}
-    for key, cell in {cell.key: cell for cell in cells}.items():
-        if (path := store / f"{key}.json").exists():
-            yield key, json.loads(path.read_bytes())
+    for key, cell in {cell.key: cell for cell in study.cells}.items():
+        if cell.storable and (stored := _stored(store / f"{key}.json")):
+            yield key, stored
+        elif pool is None or not cell.storable:
+            yield key, _kept(run_cell(cell, study.settings, study.parts), cell, store)
         else:
             waiting[key] = cell
+    parts = study.parts._replace(objects={})
     suspect = False  # after a worker has died, the oldest cell runs alone, to see if it did that
-    while waiting:
-        batch, suspect_alone, suspect = (
+    while waiting and pool:
+        batch, alone, suspect = (
             list(islice(waiting.values(), 1 if suspect else None)),
             suspect,
             False,
         )
         with pool() as executor:
-            futures = {executor.submit(run_cell, cell, device): cell.key for cell in batch}
+            futures = {executor.submit(_run_in_worker, c, study.settings, parts): c for c in batch}
             for future in as_completed(futures):
                 try:
                     result = future.result()
-                except Exception as error:  # whatever one run does, the others go on
-                    if isinstance(error, BrokenProcessPool) and not suspect_alone:
-                        suspect = True
+                except Exception as error:  # the worker itself was lost
+                    if suspect := isinstance(error, BrokenProcessPool) and not alone:
                         break
-                    result = {"error": f"the run crashed ({type(error).__name__})"}
-                if "error" not in result:
-                    write_bytes(store / f"{futures[future]}.json", json.dumps(result).encode())
-                yield waiting.pop(futures[future]).key, result
+                    result = {"error": f"the run crashed ({type(error).__name__})", "detail": ""}
+                cell = waiting.pop(futures[future].key)
+                yield cell.key, _kept(result, cell, store)
+
+
+def _stored(path: Path) -> Result | None:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):  # not yet run, or cut short by a power failure
+        return None
+
+
+def _kept(result: Result, cell: Cell, store: Path) -> Result:
+    if cell.storable and "error" not in result:
+        write_bytes(store / f"{cell.key}.json", json.dumps(result).encode())
+    return result

@@ -1,130 +1,85 @@
-"""A study's table and report."""
+"""A study's results as tables: a row for each run, and a row for each frame."""
 
 import csv
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import stats
-
-from sonoloop.report.page import Section, embed_plot, new_figure, plain, write_page
+from sonoloop.studies.cell import Result
 from sonoloop.studies.plan import Study
 
 Row = dict[str, Any]
-COLUMNS = (
-    "recording",
-    "model",
-    "policy",
-    "budget",
-    "seed",
-    "frames",
-    "psnr",
-    "mae",
-    "ssim",
-    "ms_per_frame",
-    "error",
+METHOD = ("model", "policy", "task")
+BUDGETS = ("budget", "mean_budget", "target_error")
+CONDITION = (*BUDGETS, "group", "noise")
+SETTINGS = ("recording", *METHOD, *CONDITION, "seed")
+FIGURES = ("psnr", "mae", "ssim", "crps", "coverage90")
+# The first eleven columns keep their places, for the scripts that count on them.
+RUN_COLUMNS = (
+    *("recording", "model", "policy", "budget", "seed", "frames", "psnr", "mae", "ssim"),
+    *("ms_per_frame", "error", "task", *CONDITION[1:], "lines_per_frame", "crps", "coverage90"),
 )
 
 
-def rows_of(study: Study, results: Mapping[str, Row]) -> list[Row]:
-    models = list(dict.fromkeys(cell.model for cell in study.cells))
-    alike = len({Path(model).name for model in models}) < len(models)
-    names = {
-        model: f"{Path(model).name} ({n})" if alike else Path(model).name
-        for n, model in enumerate(models, 1)
-    }
-    return [
-        cell._asdict()
-        | {"recording": study.labels[cell.file], "model": names[cell.model]}
-        | results[cell.key]
-        for cell in study.cells
-    ]
+@dataclass(frozen=True)
+class Tables:
+    runs: list[Row]
+    series: list[Mapping[str, Sequence[float]]]  # for each run, each figure at each frame
+    copies: dict[str, str]  # recordings that were left out, each with the one that it repeats
+    further: tuple[str, ...]  # the figures beyond the usual ones
+
+    def frames(self) -> Iterator[Row]:
+        """A row for each frame of each run."""
+        for run, series in zip(self.runs, self.series, strict=True):
+            settings = {name: run[name] for name in SETTINGS}
+            for frame, values in enumerate(zip(*series.values(), strict=True)):
+                yield settings | {"frame": frame} | dict(zip(series, values, strict=True))
+
+    def write(self, runs: Path, frames: Path) -> None:
+        _write_csv(runs, (*RUN_COLUMNS, *self.further), self.runs)
+        columns = (*SETTINGS, "frame", "lines", *FIGURES, *self.further, "ms")
+        _write_csv(frames, columns, self.frames())
+
+
+def tabulate(study: Study, results: Mapping[str, Result]) -> Tables:
+    """Recordings with the same pixels count once, whatever their files are called."""
+    first_with: dict[str, str] = {}
+    copies = {}
+    for cell in study.cells:
+        label, pixels = study.labels[cell.file], results[cell.key].get("pixels")
+        if pixels and (first := first_with.setdefault(pixels, label)) != label:
+            copies[label] = first
+    models = _model_labels([cell.agent.model_name for cell in study.cells])
+    runs, series = [], []
+    for cell in study.cells:
+        if (label := study.labels[cell.file]) not in copies:
+            result, given = results[cell.key], cell.agent.to_dict()
+            row = {name: given.get(name) for name in SETTINGS} | result.get("summary", {})
+            row |= {"recording": label, "model": models[cell.agent.model_name]}
+            if isinstance(group := cell.agent.group, tuple):
+                row["group"] = "x".join(map(str, group))
+            runs.append(row | ({"error": result["error"]} if "error" in result else {}))
+            series.append(result.get("series", {}))
+    tasks = ("task_error",) if any(run["task"] for run in runs) else ()
+    return Tables(runs, series, copies, (*tasks, *study.settings.metrics))
+
+
+def _model_labels(models: Sequence[str]) -> dict[str, str]:
+    """Weights go by their file's name, with a number if two share it."""
+    names = {model: Path(model).name for model in models}
+    alike = len(set(names.values())) < len(names)
+    return {m: f"{name} ({n})" if alike else name for n, (m, name) in enumerate(names.items(), 1)}
+
+
+def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, columns))
+        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
 
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
-        else value
-    )
-
-
-def write_table(path: Path, rows: Sequence[Row]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(
-            [COLUMNS, *([_as_text(row.get(c)) for c in COLUMNS] for row in rows)]
-        )
-
-
-def half_interval(values: Sequence[float]) -> float:
-    """Half of the mean's 95% interval, by Student's t; NaN for a single value."""
-    return (
-        float(stats.sem(values) * stats.t.ppf(0.975, len(values) - 1))
-        if len(values) > 1
-        else np.nan
-    )
-
-
-def _by_recording(rows: Sequence[Row]) -> dict[tuple[str, str, int], dict[str, float]]:
-    """Each setting's PSNR on each recording, averaged over seeds."""
-    groups: dict[Any, Any] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        if "error" not in row:
-            groups[row["model"], row["policy"], row["budget"]][row["recording"]].append(row["psnr"])
-    return {
-        key: {name: float(np.mean(x)) for name, x in group.items()} for key, group in groups.items()
-    }
-
-
-def write_report(path: Path, rows: Sequence[Row]) -> None:
-    groups, figure = _by_recording(rows), new_figure(8, 4)
-    axes = figure.subplots()
-    for model, policy in dict.fromkeys(key[:2] for key in groups):
-        budgets = sorted(key[2] for key in groups if key[:2] == (model, policy))
-        means = [np.mean([*groups[model, policy, budget].values()]) for budget in budgets]
-        axes.plot(budgets, means, "o-", label=plain(f"{model}, {policy}"))
-    axes.set(xlabel="lines a frame", ylabel="PSNR (dB)")
-    axes.legend(fontsize="small")
-    first = rows[0]["model"], rows[0]["policy"]
-    table: list[Sequence[object]] = [
-        ("budget", "model", "policy", "recordings", "PSNR (dB)", "difference (dB)")
-    ]
-    for (model, policy, budget), scores in sorted(groups.items(), key=lambda item: item[0][2]):
-        reference = groups.get((*first, budget), {})
-        gaps = [score - reference[name] for name, score in scores.items() if name in reference]
-        gap = (
-            f"{np.mean(gaps):+.2f} ± {half_interval(gaps):.2f}".replace(" ± nan", "")
-            if gaps
-            else ""
-        )
-        table.append(
-            (
-                budget,
-                model,
-                policy,
-                len(scores),
-                f"{np.mean([*scores.values()]):.2f}",
-                "" if reference is scores else gap,
-            )
-        )
-    text = "Differences are from {}, {}, paired by recording, with 95% intervals.".format(*first)
-    sections = [
-        Section(
-            "Quality against budget",
-            "Averaged over seeds, then over recordings.",
-            embed_plot(figure),
-        ),
-        Section("Paired comparisons", text, table=table),
-    ]
-    if failures := {row["recording"]: row["error"] for row in rows if "error" in row}:
-        table = [("recording", "cause"), *failures.items()]
-        sections.append(Section("Failures", "These are left out above.", table=table))
-    write_page(
-        path,
-        "Study",
-        {"runs": str(len(rows)), "failed": str(sum("error" in r for r in rows))},
-        sections,
-    )
+    risky = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+    return f"'{value}" if risky else value
