@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sonoloop.fovea.sensor import FovealScanner as FovealScanner
     from sonoloop.haze.bmode import Dehazer as Dehazer
     from sonoloop.haze.bmode import dehaze as dehaze
+    from sonoloop.haze.bmode import split_haze as split_haze
     from sonoloop.haze.metrics import cnr as cnr
     from sonoloop.haze.metrics import gcnr as gcnr
     from sonoloop.haze.metrics import ks as ks
@@ -24,15 +25,18 @@ if TYPE_CHECKING:
     from sonoloop.lines.belief import LineBelief as LineBelief
     from sonoloop.lines.evaluation.replay import Replay as Replay
     from sonoloop.lines.models.diffusion import DiffusionModel as DiffusionModel
+    from sonoloop.lines.review import review as review
     from sonoloop.loop import Agent as Agent
     from sonoloop.loop import Belief as Belief
     from sonoloop.loop import Scanner as Scanner
     from sonoloop.loop import Step as Step
     from sonoloop.loop import run as run
+    from sonoloop.workflows.scan import scan as scan
+    from sonoloop.workflows.study import study as study
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that the command line starts without PyTorch.
+# Names load on first use, so that the command line starts at once.
 _MODULES = {
     "acoustics.compression": ["compress"],
     "doppler.agent": ["DopplerAgent"],
@@ -41,13 +45,16 @@ _MODULES = {
     "files.runs": ["load_run"],
     "fovea.agent": ["FovealAgent"],
     "fovea.sensor": ["FovealScanner"],
-    "haze.bmode": ["Dehazer", "dehaze"],
+    "haze.bmode": ["Dehazer", "dehaze", "split_haze"],
     "haze.metrics": ["cnr", "gcnr", "ks", "speckle_width"],
     "haze.rf": ["dehaze_rf"],
     "lines.agent": ["LineAgent"],
     "lines.belief": ["Forecast", "LineBelief"],
     "lines.models.diffusion": ["DiffusionModel"],
     "lines.evaluation.replay": ["Replay"],
+    "lines.review": ["review"],
+    "workflows.scan": ["scan"],
+    "workflows.study": ["study"],
     "loop": ["Agent", "Belief", "Scanner", "Step", "run"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

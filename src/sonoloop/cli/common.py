@@ -1,14 +1,16 @@
 """Options and output that the commands share."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from typer import Option
 
+from sonoloop.errors import InputError
 from sonoloop.files import atomic
 from sonoloop.files.atomic import remove_if_empty
 
@@ -28,6 +30,10 @@ GeometryText = Annotated[
         "'linear:left=N,right=N,top=N,bottom=N' or "
         "'sector:x=N,y=N,near=N,far=N,left=DEG,right=DEG,aspect=N'."
     ),
+]
+Depth = Annotated[
+    float | None,
+    Option(metavar="MM", help="The length of a scan line in mm, where the file states no scale."),
 ]
 Axes = Annotated[str | None, Option(help="Axis order of an array file, such as tyx or yxt.")]
 
@@ -65,3 +71,30 @@ def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator
 
 def finish(as_json: bool, figures: Mapping[str, object], *lines: str) -> None:
     print(json.dumps(figures, allow_nan=False) if as_json else "\n".join(lines))
+
+
+def finish_each(
+    as_json: bool,
+    figures: Mapping[str, Any],
+    files: Sequence[Path],
+    summary: Callable[[dict[str, Any]], list[str]],
+) -> None:
+    """Prints what `workflows.several.for_each` returned, and fails if any recording did."""
+    results = figures.get("recordings", [figures])
+    lines = [] if "recordings" in figures else summary(dict(figures))
+    for number, (file, result) in enumerate(
+        zip(files, figures.get("recordings", ()), strict=False), 1
+    ):
+        announce(f"recording-{number} is {file}")
+        told = [f"failed: {result['error']}"] if "error" in result else summary(result)
+        lines += [f"recording-{number}: {line}" for line in told]
+    finish(as_json, figures, *lines, f"Open {Path(figures['out'], atomic.REPORT)}")
+    if failed := [result["error"] for result in results if "error" in result]:
+        raise InputError(
+            f"{len(failed)} of {len(results)} recordings failed; the first: {failed[0]}"
+        )
+
+
+def announce(text: str) -> None:
+    """Tells the user something at once, apart from the results on standard output."""
+    print(text, file=sys.stderr, flush=True)

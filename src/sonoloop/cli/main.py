@@ -7,11 +7,13 @@ from typing import Annotated, NoReturn
 from typer import Exit, Option, Typer, TyperException
 
 from sonoloop import __version__
-from sonoloop.cli import common, dehaze, doppler, fovea, scan, serve, study, train
+from sonoloop.cli import common, dehaze, doppler, fovea, review, scan, serve, study, train
+from sonoloop.cli.agent_options import join_numbers
 from sonoloop.errors import InputError
 
 app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(scan.scan)
+app.command()(review.review)
 app.command()(doppler.doppler)
 app.command()(dehaze.dehaze)
 app.command()(fovea.fovea)
@@ -50,7 +52,11 @@ def main(arguments: list[str] | None = None) -> None:
     common.ON_EXIT.callback(signal.signal, signal.SIGTERM, before)
     try:
         with common.ON_EXIT:
-            status = app(arguments, prog_name="sonoloop", standalone_mode=False)
+            status = app(
+                join_numbers(sys.argv[1:] if arguments is None else arguments),
+                prog_name="sonoloop",
+                standalone_mode=False,
+            )
     except TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
         if message.startswith("Usage:"):  # no command was given
