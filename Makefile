@@ -1,21 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
-demo: .venv/.installed
+demo: .venv/.plain
 	$(BIN)/sonoloop scan
 
-test: .venv/.installed
+test: .venv/.dev
 	$(BIN)/pytest
 
-lint: .venv/.installed
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@2.6.12 ci src
 
-.venv/.installed: pyproject.toml constraints.txt
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
+
+.venv/.plain: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: .venv/.plain
+	$(INSTALL) '.[dev]'
 	touch $@

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from sonoloop.workflows.scan import scan as scan
     from sonoloop.workflows.study import study as study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that the command line starts at once.
 _MODULES = {

@@ -1,4 +1,4 @@
-"""run.h5: everything that a line agent did and believed. docs/formats.md has the layout."""
+"""run.h5: everything that a line agent did and believed. docs/results.md has the layout."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,7 @@
 """Model files: safetensors that hold a network's weights and the ONNX graphs that run them.
 
 A graph names the weights that it uses and holds none itself, so each weight is stored once.
-docs/formats.md has the layout. Nothing here needs PyTorch.
+docs/results.md has the layout. Nothing here needs PyTorch.
 """
 
 import json
