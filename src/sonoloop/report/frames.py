@@ -14,6 +14,7 @@ from PIL import Image
 BEST_QUALITY, WORST_QUALITY = 92, 40  # of JPEG; at 92 a grey level is about 1 in 255 off
 # What one stream may add to a page. A browser opens five such streams in about two seconds.
 MOST_BYTES = 40 * 2**20
+SMALLEST_SIDE = 128  # pixels, below which a picture is never shrunk
 LONGEST_SIDE = 16384  # pixels of a canvas, in Safari
 IN_MEMORY = 2**20  # bytes, beyond which a stream moves to a nameless temporary file
 CHUNK = 32  # frames in one element of the page
@@ -37,7 +38,7 @@ class Frames:
     ) -> None:
         self.low, self.high, self.exact = float(low), float(high), exact
         self.shape: tuple[int, ...] = ()
-        self.count, self.shrink = 0, 1  # `shrink` pixels a side are stored as one
+        self.count, self.shrink = 0, 1  # by now, `shrink` pixels a side are stored as one
         self._allowance, self._quality = MOST_BYTES / max(expected, 1), BEST_QUALITY
         self._spool = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115 (closed with this object)
         finalize(self, self._spool.close)
@@ -87,23 +88,16 @@ class Frames:
         return np.fmin(np.fmax(scaled, 0), 255).astype(np.uint8)
 
     def _jpeg(self, levels: np.ndarray) -> bytes:
+        """Steers the quality towards the allowance, and shrinks where that is not enough."""
         image = Image.fromarray(levels.reshape(-1, levels.shape[-1]))
-        while True:
-            shrunk = image.reduce(self.shrink) if self.shrink > 1 else image
-            shrunk.save(buffer := BytesIO(), "jpeg", quality=self._quality)
-            excess = buffer.tell() / self._allowance
-            if self.count or excess <= 1:
-                break
-            # The first picture settles the size.
-            if self._quality > WORST_QUALITY:
-                self._quality = max(self._quality - 13, WORST_QUALITY)
-            elif levels.ndim == 2 and min(shrunk.size) > 128:
-                self.shrink, self._quality = self.shrink + 1, BEST_QUALITY
-            else:
-                break
-        if abs(excess - 1) > 0.1:
-            step = -1 if excess > 1 else 1
-            self._quality = min(max(self._quality + step, WORST_QUALITY), BEST_QUALITY)
+        shrunk = image.reduce(self.shrink) if self.shrink > 1 else image
+        shrunk.save(buffer := BytesIO(), "jpeg", quality=self._quality)
+        excess = buffer.tell() / self._allowance
+        may_shrink = levels.ndim == 2 and min(shrunk.size) > SMALLEST_SIDE
+        if excess > 1.2 and self._quality == WORST_QUALITY and may_shrink:
+            self.shrink += 1
+        step = -13 if excess > 1.5 else -1 if excess > 1 else 1 if excess < 0.9 else 0
+        self._quality = min(max(self._quality + step, WORST_QUALITY), BEST_QUALITY)
         return buffer.getvalue()
 
     def describe(self) -> dict[str, Any]:

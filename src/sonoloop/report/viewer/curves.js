@@ -60,8 +60,7 @@ export function drawSeries(series, xs, axes, [slot, slots], floor) {
 
 /** A heatmap's picture as a data address. */
 export async function heatmapImage({ frames, scale }, store) {
-  const { shape, shrink } = store.streams[frames];
-  const [rows, columns] = shape.map((side) => Math.ceil(side / shrink));
+  const [rows, columns] = store.streams[frames].shape;
   const levels = await store.picture(frames, 0);
   const image = new ImageData(Math.min(columns, MOST_COLUMNS), rows);
   const edge = (x) => Math.floor((x * columns) / image.width);

@@ -87,7 +87,7 @@ export class Plot {
       log: layout.log_x,
       margin: edges ? 0 : bars ? 0.5 / Math.max(xs[0].length - 1, 1) : 0.015,
       pixels: [MARGIN.left, width - MARGIN.right],
-      spacing: 56,
+      spacing: 42,
     });
     const y = makeAxis({
       values: [heights, edges?.y ?? [], bars ? [0] : []].flat(),

@@ -5,9 +5,8 @@ import { geometryOf, planeShape, toLines } from "viewer/geometry.js";
 export const OUTSIDE = -1;
 
 /** For each point, the sample above and left of it, and how far on it lies, in 256ths. */
-function locate(geometry, [rows, columns], shrink, smooth, points) {
+function locate(geometry, [rows, columns], smooth, points) {
   const { depths, lines } = toLines(geometry, points);
-  const [height, width] = [Math.ceil(rows / shrink), Math.ceil(columns / shrink)];
   // A rectangle's outermost pixels are drawn whole.
   const reach = (side, extent) =>
     geometry.kind === "Linear" ? 0.5 + 0.5 / (side - 1 || extent) : 0.5;
@@ -15,18 +14,18 @@ function locate(geometry, [rows, columns], shrink, smooth, points) {
   const wide = reach(columns, geometry.right - geometry.left);
   const corner = new Int32Array(depths.length).fill(OUTSIDE);
   const [down, across] = [new Uint8Array(depths.length), new Uint8Array(depths.length)];
-  const shift = smooth ? 0.5 / shrink - 0.5 : 0.5 / shrink;
+  const shift = smooth ? 0 : 0.5;
   for (let i = 0; i < depths.length; i++) {
     if (Math.abs(depths[i] - 0.5) > deep || Math.abs(lines[i] - 0.5) > wide) continue;
-    const row = Math.min(Math.max((depths[i] * (rows - 1)) / shrink + shift, 0), height - 1);
-    const column = Math.min(Math.max((lines[i] * (columns - 1)) / shrink + shift, 0), width - 1);
-    corner[i] = (row | 0) * width + (column | 0);
+    const row = Math.min(Math.max(depths[i] * (rows - 1) + shift, 0), rows - 1);
+    const column = Math.min(Math.max(lines[i] * (columns - 1) + shift, 0), columns - 1);
+    corner[i] = (row | 0) * columns + (column | 0);
     if (smooth) {
       down[i] = (row - (row | 0)) * 256;
       across[i] = (column - (column | 0)) * 256;
     }
   }
-  return { corner, down, across, width };
+  return { corner, down, across, width: columns };
 }
 
 /** The slice of a volume at `position` along the axis `cut`. */
@@ -55,7 +54,7 @@ export class Points {
 
   /** The level at each point, or OUTSIDE. `slices` is the position along each axis of a volume. */
   sample(layer, stream, picture, slices, smooth = layer.smooth) {
-    const place = [geometryOf(layer, stream), planeShape(layer, stream), stream.shrink, smooth];
+    const place = [geometryOf(layer, stream), planeShape(layer, stream), smooth];
     const key = JSON.stringify(place);
     if (!this.#located.has(key)) this.#located.set(key, locate(...place, this));
     const { corner, down, across, width } = this.#located.get(key);

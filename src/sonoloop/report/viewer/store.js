@@ -16,12 +16,12 @@ async function inflate(blob) {
 
 const scratch = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
 
-async function greyLevels(blob) {
+/** A picture that was stored shrunk comes back at its full size. */
+async function greyLevels(blob, width, height) {
   const image = await createImageBitmap(blob);
-  const { width, height } = image;
   if (scratch.canvas.width < width) scratch.canvas.width = width;
   if (scratch.canvas.height < height) scratch.canvas.height = height;
-  scratch.drawImage(image, 0, 0);
+  scratch.drawImage(image, 0, 0, width, height);
   image.close();
   const { data } = scratch.getImageData(0, 0, width, height);
   const levels = new Uint8Array(width * height);
@@ -67,12 +67,12 @@ export class EmbeddedStore {
   }
 
   #load(index, number) {
-    const { shape, shrink, exact } = this.streams[index];
-    const size = shape.reduce((product, side) => product * side) / shrink ** 2;
+    const { shape, exact } = this.streams[index];
+    const size = shape.reduce((product, side) => product * side);
     this.#cached += size;
     const levels = this.textOf(index, Math.floor(number / this.chunk)).then((text) => {
       const blob = new Blob([bytesOf(text.split("\n")[number % this.chunk])]);
-      return exact ? inflate(blob) : greyLevels(blob);
+      return exact ? inflate(blob) : greyLevels(blob, shape.at(-1), size / shape.at(-1));
     });
     return { levels, size };
   }

@@ -53,7 +53,8 @@ export class Viewport {
       const layers = [panel.picture, ...shownOf(panel, "Overlay", switches).map((o) => o.layer)];
       const scaled = layers.filter((layer) => layer.scale !== "grey" || layer.unit);
       const { shrink } = store.streams[panel.picture.frames];
-      const shrunk = shrink > 1 ? `Shown at 1/${shrink} size, to keep this page light.` : "";
+      const shrunk =
+        shrink > 1 ? `Stored at down to 1/${shrink} of its size, to keep this page light.` : "";
       const notes = [panel.note, shrunk].filter(Boolean).map((note) => html("p", {}, note));
       return [...scaled.map((layer) => colourBar(layer, store.streams[layer.frames])), ...notes];
     });
