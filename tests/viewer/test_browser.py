@@ -97,7 +97,8 @@ def test_everything_works_by_keyboard(visit, report):
     for word in ("Pause", "Play"):
         page.keyboard.press("Space")
         expect(page.locator(".toggle")).to_have_text(word)
-    page.get_by_label("Frame number").fill("41")
+    page.get_by_label("Frame number").press("Control+a")
+    page.keyboard.type("41")
     page.keyboard.press("Enter")
     expect_frame(page, 41)
     page.locator("tbody tr").first.press("Enter")

@@ -53,7 +53,7 @@ export function addTransport(element, cursor, { describe, jumps = {}, words, spe
     setText(caption, length ? describe(frame) : "");
     setText(printed, `The pictures show ${step} ${shown}.`);
     Object.assign(position, { max: Math.max(length - 1, 0), value: frame, ariaValueText: shown });
-    number.value = shown;
+    if (number.value !== String(shown)) number.value = shown;
   });
 }
 
