@@ -27,8 +27,11 @@ POLICY_TERMS = {
     "equispaced": "Fires evenly spaced lines, shifted in each frame.",
     "hold with sweep": "What a conventional scanner shows after as many transmits: it fires the "
     "lines in order, and keeps each until it is fired again. It uses no model.",
+    "focused only": "The same agent, firing focused transmits alone.",
+    "wide only": "The same agent, firing and compounding diverging or plane waves alone.",
 }
-SETTLING_FRAMES = 10  # after these, the shipped filter is within 0.1 dB of its long-run figure
+ORIGINAL = "the original, resampled to the scan lines, where it is not blanked"
+SETTLING_FRAMES = 10  # in which 7 lines a frame have visited every part of the picture
 
 
 def worst_frames(badness: np.ndarray, word: str) -> dict[str, int]:
@@ -41,7 +44,11 @@ def worst_frames(badness: np.ndarray, word: str) -> dict[str, int]:
 
 
 def error_section(
-    ours: Mapping[str, Record], baselines: Mapping[str, Record], policy: str, task: str | None
+    ours: Mapping[str, Record],
+    baselines: Mapping[str, Record],
+    policy: str,
+    task: str | None,
+    truth: str = ORIGINAL,
 ) -> Section:
     """`ours` are this run's results by name, such as live and reviewed."""
     length = max(len(record.series["psnr"]) for record in ours.values())
@@ -64,7 +71,7 @@ def error_section(
         )
         for metric in ("psnr", "mae")
     ]
-    text = "Errors are against the original, resampled to the scan lines, where it is not blanked."
+    text = f"Errors are against {truth}."
     if baselines:
         text += " A baseline is a simpler way to choose the lines, run on the same frames."
     if compared < length:

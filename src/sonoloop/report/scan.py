@@ -14,7 +14,13 @@ from sonoloop.report.frames import Frames
 from sonoloop.report.lines import BLANKED, BRIGHTEST_STD, LineLayout, fired_mask
 from sonoloop.report.page import Section, settings_section, write_page
 from sonoloop.report.player import Layer, Overlay, Panel, Player, Timeline
-from sonoloop.report.quality import SETTLING_FRAMES, effort_section, error_section, worst_frames
+from sonoloop.report.quality import (
+    ORIGINAL,
+    SETTLING_FRAMES,
+    effort_section,
+    error_section,
+    worst_frames,
+)
 from sonoloop.report.region import NOTABLE_OUTSIDE, pixel_scale, region_section
 
 LIVE_LABELS = {"mean": "Live", "sample": "Live sample", "likeliest": "Live, likeliest sample"}
@@ -33,6 +39,7 @@ class ScanReport:
         recording: What was replayed, if it is at hand. It gives the rate and the scale.
         rate: Without a recording, the frames a second.
         millimetres: Without a recording, the size of the geometry's unit of height.
+        times: Without a recording, each frame's time in seconds, where they are uneven.
     """
 
     def __init__(
@@ -44,10 +51,13 @@ class ScanReport:
         recording: Survey | None = None,
         rate: float | None = None,
         millimetres: float | None = None,
+        times: np.ndarray | None = None,
     ) -> None:
         self.length, self.settings, self.recording = length, settings, recording
         self._rate = rate or (recording.playback_rate if recording else USUAL_RATE)
-        self._seconds = recording.times if recording else np.arange(length) / rate if rate else None
+        self._seconds = recording.times if recording else times
+        if self._seconds is None and rate:
+            self._seconds = np.arange(length) / rate
         self._streams: dict[str, Frames] = defaultdict(lambda: Frames(length))
         self._streams |= {name: Frames(length, 0, BRIGHTEST_STD) for name in ("std", "later std")}
         self._mean_std: list[float] = []
@@ -71,6 +81,10 @@ class ScanReport:
     def add_original(self, picture: np.ndarray) -> None:
         """Takes a uint8 picture (row, column) of the recording, and blanks it."""
         self._streams["original"].append(picture[self._crop] * self._usable)
+
+    def add_reference(self, picture: np.ndarray) -> None:
+        """Takes a frame made from every transmit, for a run that has no recording."""
+        self._streams["reference"].append(picture)
 
     def passing(self, pictures: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Hands `pictures` on after `add_original`, so that the recording is decoded once."""
@@ -125,7 +139,8 @@ class ScanReport:
         parts = [self._pictures(), *sections]
         if scored:
             policy, task = self.settings.get("policy", "the agent"), self.settings.get("task")
-            parts.append(error_section(scored, baselines or {}, policy, task))
+            truth = "the full scan" if "reference" in self._streams else ORIGINAL
+            parts.append(error_section(scored, baselines or {}, policy, task, truth))
             jumps = worst_frames(-np.array(next(iter(scored.values())).series["psnr"]), "Worst")
         else:
             jumps = worst_frames(np.array(self._mean_std), "Least certain")
@@ -166,6 +181,10 @@ class ScanReport:
         if self.recording and "original" in streams:
             panels.append(self._original(self.recording))
             terms["Original"] = "The recording, of which the agent saw only the fired lines."
+        if "reference" in streams:
+            picture = Layer(streams["reference"], layout.geometry)
+            panels.append(layout.panel("Full scan (reference)", picture, layout.blanked()))
+            terms["Full scan"] = "The picture from all the transmits, of which the agent fired few."
         return Section("Pictures", text, player=Player(panels), terms=terms)
 
     def _original(self, recording: Survey) -> Panel:
