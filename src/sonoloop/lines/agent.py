@@ -185,13 +185,13 @@ class LineAgent:
         )
         state, modelled = update(self.model, self._state, measurement)
         surprise = innovation_ratio(self._surprise, self._expected, measurement)
-        belief = inflate_variance(modelled, surprise)
+        belief = replace(inflate_variance(modelled, surprise), measurement=measurement)
         if self.task is not None:
             self._task_state, belief = self.task.assess(self._task_state, belief)
         age = self.forecast.age + len(measurement.lines)
         age[measurement.lines] = 0
         self.forecast = replace(belief.forecast, actions=self.actions, age=age).read_only()
-        belief = replace(belief, forecast=self.forecast.copy(), measurement=measurement)
+        belief = replace(belief, forecast=self.forecast.copy())
         self._state, self._expected, self._surprise = state, modelled.forecast, surprise
         self._ledger = self.spending.settle(self._ledger, belief)
         self._asked = None

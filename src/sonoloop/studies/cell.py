@@ -67,7 +67,9 @@ def _task_error(task: Task) -> Callable[[LineBelief, np.ndarray], float]:
 
     def error(belief: LineBelief, truth: np.ndarray) -> float:
         nonlocal state
-        exact = replace(belief, mean=truth, std=0 * truth, lines=np.arange(truth[0].size))
+        exact = replace(
+            belief, mean=truth, std=0 * truth, lines=np.arange(truth[0].size), measurement=None
+        )
         state, whole = task.assess(state, exact)
         return (
             np.nan
