@@ -62,9 +62,21 @@ def save_set(form, root):
     ("form", "model"), [("idx", "gaussian"), ("npz", "cnn"), ("folders", "learned")]
 )
 def test_each_model_fits_each_kind_of_set(tmp_path, form, model):
+    pytest.importorskip("torch")
     source = save_set(form, tmp_path / "set")
     trained = cli(
-        "train", "fovea", source, "--model", model, "--steps", 25, "--out", tmp_path, "--json"
+        "train",
+        "fovea",
+        source,
+        "--model",
+        model,
+        "--steps",
+        25,
+        "--batch-size",
+        96,
+        "--out",
+        tmp_path,
+        "--json",
     )
     arguments = "--model", trained.json["model"], "--out", tmp_path, "--json"
     figures = cli("fovea", source, *arguments, "--figures", 5).json

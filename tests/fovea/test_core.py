@@ -1,14 +1,17 @@
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import pywt
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from sonoloop import FovealAgent, FovealScanner, InputError, TurnError, run
 from sonoloop.fovea.decode import score
-from sonoloop.fovea.gaussian import GatedGaussian
+from sonoloop.fovea.gaussian import fit_gaussian
 from sonoloop.fovea.pictures import own_digit, prepare
 from sonoloop.fovea.policies import POLICIES
 from sonoloop.fovea.sensor import Pyramid
@@ -25,14 +28,14 @@ def test_the_transform_is_pywavelets_and_inverts(rows, columns):
     padded[pyramid.top :, pyramid.left :][:rows, :columns] = image
     root, *levels = pywt.wavedec2(padded, "haar", level=pyramid.levels)
     theirs = [[[root.item(), 0, 0]], *(np.stack(level, -1).reshape(-1, 3) for level in levels)]
-    ours = pyramid.transform(torch.tensor(image)[None])
+    ours = pyramid.transform(image[None])
     np.testing.assert_allclose(ours[0], np.concatenate(theirs), atol=1e-9)
     assert np.array_equal(pyramid.inverse(ours)[0], image)
 
 
 def test_a_fixation_exposes_the_cells_above_it():
     pyramid = Pyramid((28, 28))
-    assert pyramid.path(torch.tensor(7 * 16 + 8)).tolist() == [
+    assert pyramid.path(7 * 16 + 8).tolist() == [
         0,
         1,
         2 + 1,
@@ -47,23 +50,23 @@ def test_a_fixation_exposes_the_cells_above_it():
 def test_the_bounds_on_information_gain_and_their_gaps(seed, n, sharpness):
     rng = np.random.default_rng(seed)
     log_q, log_r, latest = (
-        torch.tensor(sharpness * rng.normal(size=(rows, n))).log_softmax(1) for rows in (1, n, 1)
+        special.log_softmax(sharpness * rng.normal(size=(rows, n)), 1) for rows in (1, n, 1)
     )
-    q, after = log_q.exp().numpy(), (log_q + log_r).softmax(1).numpy()
+    q, after = np.exp(log_q), special.softmax(log_q + log_r, 1)
     low, gain, high = (
-        f(log_q, log_r).numpy()
+        f(log_q, log_r)
         for f in (objectives.lower_bound, objectives.log_evidence, objectives.upper_bound)
     )
     assert (low <= gain + 1e-9).all()
     assert (gain <= high + 1e-9).all()
     np.testing.assert_allclose(gain - low, stats.entropy(q, after, axis=1), atol=1e-8)
     np.testing.assert_allclose(high - gain, stats.entropy(after, q, axis=1), atol=1e-8)
-    d = latest[0].numpy()
+    d = latest[0]
     expected = {
         "infomax": stats.entropy(after, axis=1),
         "salience": -stats.entropy(after, q, axis=1),
         "vfe": -np.log(after.diagonal()),
-        "iglb": -log_r.diagonal().numpy(),
+        "iglb": -log_r.diagonal(),
         "igub": -high,
         "ci": -high + d - after @ d,
     }
@@ -72,14 +75,12 @@ def test_the_bounds_on_information_gain_and_their_gaps(seed, n, sharpness):
 
 
 def test_the_gated_likelihood_is_scipys(rng):
-    images = torch.tensor(
-        rng.integers(256, size=(60, 2, 2)) * (np.arange(60) % 3 > 0)[:, None, None]
-    )
-    model = GatedGaussian((2, 2), ["a"]).fit(images, torch.zeros(60))
-    x = model.pyramid.transform(images)[:, 1].double() / 255
+    images = rng.integers(256, size=(60, 2, 2)) * (np.arange(60) % 3 > 0)[:, None, None]
+    model = fit_gaussian(images, np.zeros(60), ["a"])
+    x = model.pyramid.transform(images)[:, 1].astype(float) / 255
     lit = x[x.any(1)]
-    expected = np.log(2 / 3) + stats.multivariate_normal(lit.mean(0), lit.T.cov()).logpdf(x[1])
-    found = model.log_likelihood(torch.tensor([1, 1]), x[:2])[:, 0]
+    expected = np.log(2 / 3) + stats.multivariate_normal(lit.mean(0), np.cov(lit.T)).logpdf(x[1])
+    found = model.log_likelihood(np.array([1, 1]), x[:2])[:, 0]
     assert found.tolist() == pytest.approx([np.log(1 / 3), expected])
 
 
@@ -93,7 +94,7 @@ def test_unread_coefficients_change_nothing_and_no_place_is_revisited(model, pol
     steps = list(run(agent, scanner, 5))
     assert len({step.action for step in steps}) == 5
     unread = ~steps[-1].belief.known.read[0]
-    scanner._coefficients[unread] = torch.tensor(rng.normal(0, 99, (int(unread.sum()), 3))).float()
+    scanner._coefficients[unread] = rng.normal(0, 99, (unread.sum(), 3))
     agent.reset()
     for step, again in zip(steps, run(agent, scanner, 5), strict=True):
         assert step.action == again.action
@@ -109,8 +110,8 @@ def test_the_agent_and_the_batch_agree_and_stop_at_the_threshold(model):
         assert all(stats.entropy(belief.mean) >= 0.1 for belief in earlier)
         assert stats.entropy(last.mean) < 0.1 or len(earlier) == 23
         beliefs.append(last)
-    labels = torch.tensor([int(belief.label) for belief in beliefs])
-    (batch, _), _ = score(agent.model, agent.policy, torch.tensor(DIGITS), labels, [0.1, 0.01])
+    labels = np.array([belief.mean.argmax() for belief in beliefs])
+    (batch, _), _ = score(agent.model, agent.policy, DIGITS, labels, [0.1, 0.01])
     assert batch.accuracy == 1
     assert batch.compression == pytest.approx(np.mean([belief.compression for belief in beliefs]))
 
@@ -123,3 +124,41 @@ def test_misuse_is_named():
         next(run(agent, FovealScanner(np.zeros((99, 99)))))
     with pytest.raises(InputError, match="look ahead"):
         list(run(FovealAgent("learned", "infomax", 0), FovealScanner(DIGITS[0])))
+
+
+@pytest.mark.parametrize("model", ["learned", "cnn", "gaussian"])
+def test_an_agent_pickles_and_shares_nothing_with_its_beliefs(model):
+    agent, scanner = FovealAgent(model, threshold=0), FovealScanner(DIGITS[5])
+    belief = agent.perceive(scanner.acquire(agent.act()))
+    twin = pickle.loads(pickle.dumps(agent))
+    for array in (belief.mean, *belief.known):
+        array[...] = 0
+    ours, theirs = (list(run(each, scanner, 3))[-1].belief.mean for each in (agent, twin))
+    assert np.array_equal(ours, theirs)
+
+
+def test_no_model_imports_pytorch(tmp_path):
+    program = (
+        "import sys; from sonoloop.workflows.fovea import recognise\n"
+        "for model in 'learned', 'cnn', 'gaussian', 'faulty':\n"
+        "    recognise(None, sys.argv[1], model=model, overwrite=True)\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", ["learned", "cnn"])
+def test_pytorch_computes_what_numpy_does(name, device):
+    torch = pytest.importorskip("torch")
+    from sonoloop.fovea.training.networks import NETWORKS
+
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    agent = FovealAgent(name, threshold=0, device=device)
+    known = list(run(agent, FovealScanner(DIGITS[1]), 3))[-1].belief.known
+    network = NETWORKS[agent.model.kind].from_file(agent.model.file)
+    logits, gains = network(torch.tensor(known.values), torch.tensor(known.read).float())
+    np.testing.assert_allclose(known.logits, logits, atol=2e-2 if device == "cuda" else 1e-4)
+    if gains is not None:
+        np.testing.assert_allclose(known.gains, gains, rtol=2e-2, atol=1e-6)

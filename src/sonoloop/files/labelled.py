@@ -17,11 +17,12 @@ from sonoloop.files.arrays import extremes
 from sonoloop.files.atomic import write_bytes
 from sonoloop.files.blame import blaming
 from sonoloop.files.collection import list_stills
+from sonoloop.files.formats.stills import read_picture
 from sonoloop.files.pixels import check_bytes, grey, to_bytes, value_range
-from sonoloop.files.stills import read_picture
 
 LARGEST_SIDE, RESIZED = 64, (32, 32)  # larger images, or ones of mixed sizes, are resized
 MOST_CLASSES = 200
+HELD_OUT = 1 / 12
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 MNIST = {  # SHA-256 after unpacking
     "train-images-idx3-ubyte": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -39,6 +40,14 @@ class Labelled(NamedTuple):
 
     def part(self, index: slice | np.ndarray) -> "Labelled":
         return Labelled(self.images[index], self.labels[index], self.classes)
+
+    def hold_out(self) -> tuple["Labelled", "Labelled"]:
+        """The images to train on, and the twelfth that is held out: MNIST's first 5,000."""
+        data = self
+        if (np.diff(self.labels) >= 0).all():  # in class order, the first twelfth is no sample
+            data = self.part(np.random.default_rng(0).permutation(len(self.labels)))
+        count = max(1, round(HELD_OUT * len(self.labels)))
+        return data.part(slice(count, None)), data.part(slice(count))
 
 
 def is_dataset(path: Path) -> bool:

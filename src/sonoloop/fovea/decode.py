@@ -5,70 +5,75 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from sonoloop.fovea.model import FovealModel, Knowledge
+from sonoloop.fovea.model import NONE, FovealModel, Knowledge
 from sonoloop.fovea.policies import Policy, choose
-from sonoloop.information.objectives import entropy
+from sonoloop.information.objectives import entropy, normalise
 
 TRIPLETS_AT_ONCE = 1_200_000
 
 
 class Score(NamedTuple):
+    """Averages over a set of images. One that is declined counts against `accuracy`."""
+
     threshold: float
     accuracy: float
     compression: float
     fixations: float
+    declined: float  # the share that got the answer "none of these"
 
 
-def undecided(model: FovealModel, known: Knowledge, threshold: float) -> Tensor:
+def undecided(model: FovealModel, known: Knowledge, threshold: float | np.ndarray) -> np.ndarray:
     """Which images need another fixation. All have had the same number."""
     spent = known.visited[0].sum() >= min(model.most_fixations, model.pyramid.fixations)
-    return (entropy(known.logits.detach().double().log_softmax(1)) >= threshold) & ~spent
+    return (entropy(normalise(known.logits.astype(float))) >= threshold) & ~spent
 
 
 def explore(
-    model: FovealModel, policy: Policy, images: Tensor, threshold: float, rng: np.random.Generator
-) -> Iterator[tuple[Tensor, Knowledge, Knowledge]]:
-    """Yields the indices of the images still explored, and their knowledge before and after."""
+    model: FovealModel,
+    policy: Policy,
+    images: np.ndarray,
+    threshold: float,
+    rng: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, Knowledge]]:
+    """After each fixation, yields the indices of the images that had it, and what is known."""
     coefficients = model.pyramid.transform(images)
-    active, before = torch.arange(len(images)), model.ignorance(len(images))
+    active, known = np.arange(len(images)), model.ignorance(len(images))
     while len(active):
-        fixation = choose(policy, model, before, rng)
+        fixation = choose(policy, model, known, rng)
         triplets = coefficients[active[:, None], model.pyramid.paths[fixation]]
-        after = model.look(before, fixation, triplets)
-        yield active, before, after
-        going = undecided(model, after, threshold).nonzero()[:, 0]
-        active, before = active[going], after.select(going)
+        known = model.look(known, fixation, triplets)
+        yield active, known
+        going = undecided(model, known, threshold)
+        active, known = active[going], known.select(going)
 
 
-@torch.no_grad()
 def score(
     model: FovealModel,
     policy: Policy,
-    images: Tensor,
-    labels: Tensor,
+    images: np.ndarray,
+    labels: np.ndarray,
     thresholds: Sequence[float],
     seed: int = 0,
 ) -> tuple[list[Score], float]:
     """A score for each threshold, from one exploration to the lowest; and its ms an image."""
     start, rng = perf_counter(), np.random.default_rng(seed)
-    totals = torch.zeros(len(thresholds), 3, dtype=torch.float64)
+    totals, limits = np.zeros((len(thresholds), 4)), np.array(thresholds)[:, None]
+    declining = np.array(model.classes) == NONE
     size = max(1, TRIPLETS_AT_ONCE // model.pyramid.triplets)
-    for part, truth in zip(images.split(size), labels.split(size), strict=True):
-        open_ = torch.ones(len(thresholds), len(part), dtype=torch.bool)
-        for count, (active, _, known) in enumerate(
-            explore(model, policy, part, min(thresholds), rng), 1
-        ):
-            going = torch.stack([undecided(model, known, threshold) for threshold in thresholds])
-            right = known.logits.argmax(1) == truth[active]
-            outcome = torch.stack([right, known.read.sum(1), torch.full_like(active, count)], 1)
-            totals += (open_[:, active] & ~going).double() @ outcome.double()
-            open_[:, active] &= going
+    for first in range(0, len(images), size):
+        part, truth = images[first : first + size], labels[first : first + size]
+        waiting = np.ones((len(thresholds), len(part)), bool)
+        steps = explore(model, policy, part, min(thresholds), rng)
+        for count, (active, known) in enumerate(steps, 1):
+            going, answer = undecided(model, known, limits), known.logits.argmax(1)
+            read, fixations = known.read.sum(1), np.full_like(active, count)
+            outcome = np.stack([answer == truth[active], read, fixations, declining[answer]], 1)
+            totals += (waiting[:, active] & ~going) @ outcome
+            waiting[:, active] &= going
     scores = [
-        Score(threshold, right, model.pyramid.compression(read), fixations)
-        for threshold, (right, read, fixations) in zip(
+        Score(threshold, right, model.pyramid.compression(read), fixations, declined)
+        for threshold, (right, read, fixations, declined) in zip(
             thresholds, (totals / len(images)).tolist(), strict=True
         )
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+import numpy as np
 
 from sonoloop.fovea.decode import Score, score
 from sonoloop.fovea.gaussian import FaultyGaussian, GatedGaussian
@@ -16,16 +16,17 @@ SCHEMES = "iglb", "sharp-iglb", "pre-processed", "generic", "random"
 Curves = dict[str, list[Score]]
 
 
-def curves(model: FovealModel, policies: Sequence[str], images: Tensor, labels: Tensor) -> Curves:
+def curves(
+    model: FovealModel, policies: Sequence[str], images: np.ndarray, labels: np.ndarray
+) -> Curves:
     thresholds = GAUSSIAN_THRESHOLDS if isinstance(model, GatedGaussian) else NETWORK_THRESHOLDS
     return {name: score(model, POLICIES[name], images, labels, thresholds)[0] for name in policies}
 
 
 def paper_figures(
-    gaussian: GatedGaussian, cnn: FovealModel | None, images: Tensor, labels: Tensor
+    gaussian: GatedGaussian, cnn: FovealModel | None, images: np.ndarray, labels: np.ndarray
 ) -> dict[str, dict[str, Curves]]:
-    faulty = FaultyGaussian(**gaussian.settings)
-    faulty.load_state_dict(gaussian.state_dict())
+    faulty = FaultyGaussian(gaussian.file)
     objectives = [*OBJECTIVES, "random"]
     everything = list(dict.fromkeys([*objectives, *SCHEMES]))
     sound, flawed = (curves(model, everything, images, labels) for model in (gaussian, faulty))

@@ -4,121 +4,142 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import log, pi
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+import numpy as np
 
 from sonoloop.fovea.model import FovealModel, Knowledge
-from sonoloop.information.objectives import entropy
+from sonoloop.fovea.pictures import usual_extent
+from sonoloop.fovea.sensor import Pyramid
+from sonoloop.information.objectives import entropy, normalise
+from sonoloop.networks.storage import ModelFile
 
-RIDGE, FLOOR = 1e-10, log(1e-16)
+RIDGE, FLOOR = 1e-10, log(1e-16)  # on a covariance, and under a likelihood: the paper's own
 
 
 class GatedGaussian(FovealModel):
-    """Its statistics stay in float64: many covariances are singular but for the ridge."""
+    """Its statistics stay in float64: many covariances are singular but for the ridge.
 
-    kind, policy, threshold = "fovea-gaussian", "iglb", 0.01
-    blank: Tensor  # (triplet, class): the chance of zero
-    mean: Tensor  # (triplet, class, 3), of pixels in [0, 1]
-    covariance: Tensor
+    Attributes:
+        blank: (triplet, class), the chance of zero.
+        mean: (triplet, class, 3), for pixels in [0, 1].
+        covariance: (triplet, class, 3, 3).
+    """
 
-    def __init__(self, shape: Sequence[int], classes: Sequence[str], extent: int = 0) -> None:
-        super().__init__(shape, classes, extent)
-        for name, tail in (("blank", ()), ("mean", (3,)), ("covariance", (3, 3))):
-            self.register_buffer(
-                name, torch.zeros(self.pyramid.triplets, len(classes), *tail).double()
-            )
+    kind, policy, usual_threshold = "fovea-gaussian", "iglb", 0.01
 
-    def fit(self, images: Tensor, labels: Tensor) -> "GatedGaussian":
-        for label in range(len(self.classes)):
-            x = self.pyramid.transform(images[labels == label]).transpose(0, 1).double() / 255
-            lit = x.any(-1, keepdim=True)
-            count = lit.sum(1)
-            enough = count >= 2
-            self.blank[:, label] = 1 - (count * enough)[:, 0].double() / max(x.shape[1], 1)
-            self.mean[:, label] = mean = x.sum(1) / count.clamp(min=1) * enough
-            deviation = (x - mean[:, None]) * (lit & enough[..., None])
-            self.covariance[:, label] = (
-                deviation.mT @ deviation / (count[..., None] - 1).clamp(min=1)
-            )
-        self.covariance[0, :, [1, 2], [1, 2]] = 1 / (2 * pi)  # the root's padding has density 1
-        self.prototypes[:] = 255 * self._predicted.transpose(0, 1)
-        self.routes[:] = self._plan_routes()
-        return self
+    def __init__(self, file: ModelFile, device: str = "cpu") -> None:
+        super().__init__(file, "cpu")
+        self.blank, self.mean = file.weights["blank"], file.weights["mean"]
+        self.covariance = file.weights["covariance"]
 
     @cached_property
-    def _predicted(self) -> Tensor:
+    def predicted(self) -> np.ndarray:
+        """(triplet, class, 3): the mean, or zero where that is the likelier."""
         return self.mean * (self.blank[..., None] < 0.5)
 
     @cached_property
-    def _factors(self) -> tuple[Tensor, Tensor]:
-        """The whitening matrices, and the logarithm of the density's peak times the gate."""
-        power, axes = torch.linalg.eigh(self.covariance)
-        power = power.clamp(min=0) + RIDGE
-        return axes * power[..., None, :].rsqrt(), torch.log1p(-self.blank) - 0.5 * (
-            2 * pi * power
-        ).log().sum(-1)
+    def _factors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The whitening matrices; and the log-likelihoods of the density's peak, and of zero."""
+        power, axes = np.linalg.eigh(self.covariance)
+        power = power.clip(0) + RIDGE
+        with np.errstate(divide="ignore"):
+            peak = np.log1p(-self.blank) - 0.5 * np.log(2 * pi * power).sum(-1)
+            return axes / np.sqrt(power[..., None, :]), peak, np.log(self.blank)
 
-    def log_likelihood(self, triplet: Tensor, x: Tensor) -> Tensor:
+    def log_likelihood(self, triplet: np.ndarray, x: np.ndarray) -> np.ndarray:
         """(n, class), of the values `x` (n, 3) at `triplet` (n,)."""
-        whiten, peak = (factor[triplet] for factor in self._factors)
-        distance = ((x[:, None] - self.mean[triplet])[..., None] * whiten).sum(-2).square().sum(-1)
-        density = torch.where(
-            x.any(-1, keepdim=True), peak - 0.5 * distance, self.blank[triplet].log()
-        )
-        return density.clamp(min=FLOOR)
+        whiten, peak, zero = self._factors
+        density, lit = zero[triplet], x.any(-1)
+        triplet = triplet[lit]
+        white = np.einsum("nci,ncij->ncj", x[lit, None] - self.mean[triplet], whiten[triplet])
+        density[lit] = peak[triplet] - 0.5 * np.einsum("ncj,ncj->nc", white, white)
+        return np.maximum(density, FLOOR)
 
-    def infer(self, known: Knowledge, path: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
-        image, triplet = new.nonzero()[:, 0], path[new]
-        evidence = self.log_likelihood(triplet, known.values[image, triplet].double() / 255)
-        return known.logits.index_add(0, image, evidence.float()), known.gains
+    def infer(
+        self, known: Knowledge, path: np.ndarray, new: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        image, triplet = new.nonzero()[0], path[new]
+        evidence = np.zeros((*path.shape, len(self.classes)), np.float32)
+        evidence[new] = self.log_likelihood(triplet, known.values[image, triplet] / np.float64(255))
+        return known.logits + evidence.sum(1), known.gains
 
-    def _planning(self) -> Tensor:
+    def _planning(self) -> np.ndarray:
         """The log-likelihood (triplet, c, z) under class z of what class c predicts."""
-        every = torch.arange(self.pyramid.triplets)
-        return torch.stack([self.log_likelihood(every, x) for x in self._predicted.unbind(1)], 1)
+        every = np.arange(self.pyramid.triplets)
+        return np.stack([self.log_likelihood(every, x) for x in self.predicted.swapaxes(0, 1)], 1)
 
     @cached_property
-    def _table(self) -> Tensor:
+    def _table(self) -> np.ndarray:
         """log r (fixation, triplets unread, c, z). The unread ones are always the finest."""
-        sums = self._planning()[self.pyramid.paths.flip(1)].cumsum(1)
-        return F.pad(sums, (0, 0, 0, 0, 1, 0)).log_softmax(-1)
+        sums = self._planning()[self.pyramid.paths[:, ::-1]].cumsum(1)
+        return normalise(np.pad(sums, ((0, 0), (1, 0), (0, 0), (0, 0))))
 
     @cached_property
-    def _columns(self) -> Tensor:
+    def _columns(self) -> np.ndarray:
         """The same with the classes first in memory, so that sums over them are vectorised."""
-        return self._table.flatten(0, 1).flatten(1).T.float().contiguous()
+        return np.ascontiguousarray(self._table.reshape(-1, len(self.classes) ** 2).T, np.float32)
 
-    def suppose(self, known: Knowledge) -> Tensor:
-        unread = (~known.read)[:, self.pyramid.paths].sum(-1)
-        index = unread + torch.arange(self.pyramid.fixations) * self._table.shape[1]
+    def suppose(self, known: Knowledge) -> np.ndarray:
+        unread = (~known.read)[:, self.pyramid.paths.T].sum(1)
+        index = unread + np.arange(self.pyramid.fixations) * self._table.shape[1]
         count = len(self.classes)
-        picked = self._columns.gather(1, index.view(1, -1).expand(count**2, -1))
-        return picked.view(count, count, *index.shape).permute(2, 3, 0, 1)
+        picked = self._columns.take(index, 1, mode="wrap")  # all are in range; this skips the check
+        return picked.reshape(count, count, *index.shape).transpose(2, 3, 0, 1)
 
-    def action_maps(self) -> Tensor:
+    def action_maps(self) -> np.ndarray:
         """Each route's score (class + 1, fixation, triplets unread): log r(c), then -H(r)."""
-        own = self._table.diagonal(dim1=2, dim2=3).permute(2, 0, 1)
-        return torch.cat([own, -entropy(self._table).mean(2)[None]])
+        own = self._table.diagonal(0, 2, 3).transpose(2, 0, 1)
+        return np.concatenate([own, -entropy(self._table).mean(2)[None]])
 
-    def _plan_routes(self) -> Tensor:
+    def plan_routes(self) -> np.ndarray:
+        """Each route (class + 1, fixation), built greedily and then sorted by its scores."""
         scores, paths = self.action_maps(), self.pyramid.paths
-        routes = torch.arange(len(scores))
-        unread = torch.ones(len(scores), self.pyramid.triplets, dtype=torch.bool)
+        routes = np.arange(len(scores))
+        unread = np.ones((len(scores), self.pyramid.triplets), bool)
         unread[:, 0] = False  # the root belongs to no fixation
-        recorded = torch.full(scores.shape[:2], -torch.inf, dtype=scores.dtype)
+        recorded = np.full(scores.shape[:2], -np.inf)
         for _ in range(self.pyramid.fixations):
-            now = scores.gather(2, unread[:, paths].sum(-1, keepdim=True))[..., 0]
-            score, best = now.masked_fill(recorded > -torch.inf, -torch.inf).max(1)
-            recorded[routes, best] = score
+            now = np.take_along_axis(scores, unread[:, paths].sum(-1, keepdims=True), 2)[..., 0]
+            best = np.where(recorded > -np.inf, -np.inf, now).argmax(1)
+            recorded[routes, best] = now[routes, best]
             unread[routes[:, None], paths[best]] = False
-        return recorded.argsort(dim=1, descending=True, stable=True)
+        return np.argsort(-recorded, 1, stable=True)
 
 
 class FaultyGaussian(GatedGaussian):
     """Plans with an ungated, diagonal Gaussian; what it really sees is still judged soundly."""
 
-    def _planning(self) -> Tensor:
-        variance = self.covariance.diagonal(dim1=2, dim2=3)[:, None] + RIDGE
-        error = self._predicted[:, :, None] - self.mean[:, None]
-        return (-0.5 * (error**2 / variance + (2 * pi * variance).log()).sum(-1)).clamp(min=FLOOR)
+    def _planning(self) -> np.ndarray:
+        variance = self.covariance.diagonal(0, 2, 3)[:, None] + RIDGE
+        error = self.predicted[:, :, None] - self.mean[:, None]
+        return np.maximum(-0.5 * (error**2 / variance + np.log(2 * pi * variance)).sum(-1), FLOOR)
+
+
+def fit_gaussian(images: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> GatedGaussian:
+    """The model of `images` (n, row, column) in grey levels; `labels` (n,) index `classes`."""
+    pyramid = Pyramid(images.shape[1:])
+    each = [_statistics(pyramid.transform(images[labels == n])) for n in range(len(classes))]
+    blank, mean, covariance = (np.stack(part, 1) for part in zip(*each, strict=True))
+    covariance[0, :, [1, 2], [1, 2]] = 1 / (2 * pi)  # the root's padding has density 1
+    weights = {
+        "prototypes": np.zeros((len(classes), pyramid.triplets, 3), np.float32),
+        "routes": np.zeros((len(classes) + 1, pyramid.fixations), np.int64),
+        "blank": blank,
+        "mean": mean,
+        "covariance": covariance,
+    }
+    settings = {"shape": [*pyramid.shape], "classes": [*classes], "extent": usual_extent(images)}
+    model = GatedGaussian(ModelFile(GatedGaussian.kind, settings, weights))
+    model.prototypes[:], model.routes[:] = 255 * model.predicted.swapaxes(0, 1), model.plan_routes()
+    return model
+
+
+def _statistics(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of one class, for each triplet: the chance of zero, and the others' mean and covariance."""
+    x = np.ascontiguousarray(coefficients.transpose(1, 2, 0), float) / 255  # (triplet, 3, image)
+    lit = x.any(1, keepdims=True)
+    lit &= lit.sum(2, keepdims=True) >= 2  # one example gives no covariance
+    count = lit.sum(2, keepdims=True)
+    mean = (x * lit).sum(2, keepdims=True) / count.clip(1)
+    deviation = (x - mean) * lit
+    covariance = deviation @ deviation.mT / (count - 1).clip(1)
+    return 1 - count[:, 0, 0] / max(x.shape[2], 1), mean[..., 0], covariance

@@ -1,73 +1,85 @@
 """What every foveal model shares: its knowledge of a batch of images, and how that grows."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from sonoloop.errors import InputError
 from sonoloop.fovea.sensor import Pyramid
-from sonoloop.networks.weights import Stored
+from sonoloop.information.objectives import normalise
+from sonoloop.networks.storage import ModelFile
+
+NONE = "none of these"
+"""The last class of a model that can decline an image."""
 
 
 class Knowledge(NamedTuple):
-    """Every tensor's first axis is the batch."""
+    """Every array's first axis is the batch."""
 
-    values: Tensor  # (triplet, 3) in grey levels; zero where unread
-    read: Tensor  # (triplet,)
-    visited: Tensor  # (fixation,)
-    logits: Tensor  # (class,)
-    latest: Tensor  # (class,): their change at the last fixation
-    gains: Tensor  # (triplet,): the information expected of each, from a model that predicts it
+    values: np.ndarray  # (triplet, 3) in grey levels; zero where unread
+    read: np.ndarray  # (triplet,)
+    visited: np.ndarray  # (fixation,)
+    logits: np.ndarray  # (class,)
+    latest: np.ndarray  # (class,): their change at the last fixation
+    gains: np.ndarray  # (triplet,): the information expected of each, if the model predicts it
 
     @property
-    def log_q(self) -> Tensor:
-        return self.logits.log_softmax(1)
+    def log_q(self) -> np.ndarray:
+        """The logarithm of each class's probability."""
+        return normalise(self.logits)
 
-    def select(self, index: Tensor | slice) -> "Knowledge":
+    def select(self, index: np.ndarray | slice) -> "Knowledge":
+        """The knowledge of some of the images."""
         return Knowledge(*(x[index] for x in self))
 
 
-class FovealModel(Stored):
-    """`classes` are names. `extent` is the usual size of an object on black; otherwise 0."""
+class FovealModel:
+    """A model file, ready to run.
 
-    policy: ClassVar[str]  # the defaults for this kind of model
-    threshold: ClassVar[float]
+    Attributes:
+        classes: Their names.
+        extent: The usual size in pixels of an object on black; for other images, 0.
+        threshold: The entropy in nats below which an agent stops, unless it is told otherwise.
+        prototypes: (class, triplet, 3), what each class is predicted to show.
+        routes: (class + 1, fixation), each class's trajectory, and then the generic one.
+    """
+
+    kind: ClassVar[str]
+    policy: ClassVar[str]  # the default for this kind of model
+    usual_threshold: ClassVar[float]  # where the file states none
     most_fixations = 2**31
-    prototypes: Tensor  # (class, triplet, 3): what each class is predicted to show
-    routes: Tensor  # (class + 1, fixation): each class's trajectory, then the generic one
 
-    def __init__(
-        self, shape: Sequence[int], classes: Sequence[str], extent: int, **settings: Any
-    ) -> None:
-        super().__init__(shape=list(shape), classes=list(classes), extent=extent, **settings)
-        self.pyramid, self.classes, self.extent = Pyramid(shape), list(classes), extent
-        self.register_buffer("prototypes", torch.zeros(len(classes), self.pyramid.triplets, 3))
-        self.register_buffer("routes", torch.zeros(len(classes) + 1, self.pyramid.fixations).long())
+    def __init__(self, file: ModelFile, device: str = "cpu") -> None:
+        self.file, self.device = file, str(device)
+        self.pyramid, self.classes = Pyramid(file.settings["shape"]), list(file.settings["classes"])
+        self.extent: int = file.settings.get("extent", 0)
+        self.threshold: float = file.settings.get("threshold") or self.usual_threshold
+        self.prototypes, self.routes = file.weights["prototypes"], file.weights["routes"]
 
     def ignorance(self, batch: int) -> Knowledge:
+        """The knowledge before any fixation."""
         triplets, fixations = self.pyramid.triplets, self.pyramid.fixations
-        read, visited = (torch.zeros(batch, n, dtype=torch.bool) for n in (triplets, fixations))
-        even = torch.zeros(batch, len(self.classes))
-        return Knowledge(torch.zeros(batch, triplets, 3), read, visited, even, even, even[:, :0])
+        read, visited = (np.zeros((batch, n), bool) for n in (triplets, fixations))
+        even = np.zeros((batch, len(self.classes)), np.float32)
+        values = np.zeros((batch, triplets, 3), np.float32)
+        return Knowledge(values, read, visited, even, even, even[:, :0])
 
-    def look(self, before: Knowledge, fixation: Tensor, triplets: Tensor) -> Knowledge:
+    def look(self, before: Knowledge, fixation: np.ndarray, triplets: np.ndarray) -> Knowledge:
         """The knowledge after `fixation` (batch,) showed `triplets` (batch, levels + 1, 3)."""
-        path = self.pyramid.paths[fixation]
-        after = before._replace(
-            values=before.values.scatter(1, path[..., None].expand_as(triplets), triplets),
-            read=before.read.scatter(1, path, True),
-            visited=before.visited.scatter(1, fixation[:, None], True),
-        )
-        logits, gains = self.infer(after, path, ~before.read.gather(1, path))
+        path, image = self.pyramid.paths[fixation], np.arange(len(fixation))[:, None]
+        values, read, visited = (x.copy() for x in (before.values, before.read, before.visited))
+        values[image, path], read[image, path], visited[image[:, 0], fixation] = triplets, 1, 1
+        after = before._replace(values=values, read=read, visited=visited)
+        logits, gains = self.infer(after, path, ~before.read[image, path])
         return after._replace(logits=logits, latest=logits - before.logits, gains=gains)
 
-    def infer(self, known: Knowledge, path: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
+    def infer(
+        self, known: Knowledge, path: np.ndarray, new: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Logits and gains. `known` has the `new` triplets of `path`, and the old logits."""
         raise NotImplementedError
 
-    def suppose(self, known: Knowledge) -> Tensor:
+    def suppose(self, known: Knowledge) -> np.ndarray:
         """log r (batch, fixation, supposed class, class), as the objectives take it."""
         raise InputError(
             "the learned model does not look ahead: choose another --model or --policy"

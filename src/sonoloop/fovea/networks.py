@@ -1,111 +1,96 @@
-"""The two neural foveal models."""
+"""The two neural foveal models. `layers` has their arithmetic."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+import numpy as np
+from scipy.sparse import csr_array
 
+from sonoloop.errors import require_torch
+from sonoloop.fovea import layers
 from sonoloop.fovea.model import FovealModel, Knowledge
+from sonoloop.information.objectives import normalise
 
 PLAUSIBLE = 0.01  # belief in a class below which the CNN does not try out its predictions
-AT_ONCE = 1024
+AT_ONCE = 256  # such trials, so that they stay in the processor's cache
 
 
-def _level_scales(sizes: Sequence[int]) -> Tensor:
-    """Brings each level's coefficients, (triplet, 1), from grey levels to about unit size."""
-    spread = 255 * 0.4 * 1.6 ** torch.arange(len(sizes) - 1, -1, -1.0)
-    return spread.reciprocal().repeat_interleave(torch.tensor(sizes))[:, None]
+class NeuralModel(FovealModel):
+    """A model whose network runs by NumPy on a CPU, and by PyTorch on any other device."""
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return layers.level_scales(self.pyramid)
+
+    @cached_property
+    def _on_cpu(self) -> dict[str, np.ndarray]:
+        """The weights. Those of a linear layer are laid out as BLAS multiplies them fastest."""
+        return {
+            name: x if name == "embed.weight" else np.asfortranarray(x)
+            for name, x in self.file.weights.items()
+        }
+
+    @cached_property
+    def _on_device(self) -> Any:
+        require_torch(f"running a foveal network on {self.device}")
+        from sonoloop.fovea.training.networks import NETWORKS
+
+        return NETWORKS[self.kind].from_file(self.file, self.device)
+
+    def _run(self, network: Callable[..., Any], inputs: Any) -> Any:
+        if self.device == "cpu":
+            return network(self._on_cpu, inputs, ops=layers.NumpyOperations)
+        dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
+        return self._on_device.run(network, dense)
 
 
-class HierarchicalCNN(FovealModel):
+class HierarchicalCNN(NeuralModel):
     """The paper's network (its figure 4). Unread coefficients are zero."""
 
-    kind, policy, threshold = "fovea-cnn", "pre-processed", 0.1
+    kind, policy, usual_threshold = "fovea-cnn", "pre-processed", 0.1
 
-    def __init__(self, shape: Sequence[int], classes: Sequence[str], extent: int = 0) -> None:
-        super().__init__(shape, classes, extent)
-        widths = [0, *(32 * 2**level for level in range(self.pyramid.levels - 1))]
-        # A 2x2 convolution of stride 2 is a linear map of each block, and is quicker as one.
-        self.merge = nn.ModuleList(
-            nn.Linear(4 * (a + 3), b, bias=False) for a, b in pairwise(widths)
-        )
-        self.hidden = nn.Linear(widths[-1] + 4, 512, bias=False)
-        self.out = nn.Linear(512, len(classes), bias=False)
-        self.register_buffer("scales", _level_scales(self.pyramid.sizes), persistent=False)
+    def logits(self, values: np.ndarray) -> np.ndarray:
+        """(batch, class), from coefficients (batch, triplet, 3) in grey levels."""
+        return self._run(partial(layers.hierarchy, pyramid=self.pyramid), values * self.scales)
 
-    def forward(self, values: Tensor) -> Tensor:
-        root, *levels = (values.to(self.device) * self.get_buffer("scales")).split(
-            self.pyramid.sizes, 1
-        )
-        x, side = levels.pop(), self.pyramid.side
-        for merge in self.merge:
-            side //= 2
-            blocks = (
-                x.reshape(len(x), side, 2, side, 2, -1).transpose(2, 3).flatten(3).flatten(1, 2)
-            )
-            x = torch.cat([merge(blocks).relu(), levels.pop()], 2)
-        return self.out(self.hidden(torch.cat([x[:, 0], root[:, 0, :1]], 1)).relu()).cpu()
+    def infer(
+        self, known: Knowledge, path: np.ndarray, new: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.logits(known.values), known.gains
 
-    def infer(self, known: Knowledge, path: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
-        return self(known.values), known.gains
-
-    def suppose(self, known: Knowledge) -> Tensor:
+    def suppose(self, known: Knowledge) -> np.ndarray:
         paths, count = self.pyramid.paths, len(self.classes)
-        prototypes = self.prototypes.cpu()
         # Only a predicted triplet that is unread and not zero changes the input.
-        telling = (prototypes.any(-1) & ~known.read[:, None])[..., paths].any(-1)
-        trials = (telling & (known.log_q.exp() > PLAUSIBLE)[..., None]).nonzero()
-        change = torch.zeros(len(known.read), len(paths), count, count)
-        for image, supposed, fixation in (part.T for part in trials.split(AT_ONCE) if len(part)):
-            path = paths[fixation]
-            added = prototypes[supposed[:, None], path] * ~known.read[image[:, None], path, None]
-            values = known.values[image].scatter_add_(1, path[..., None].expand_as(added), added)
-            change[image, fixation, supposed] = self(values) - known.logits[image]
-        return change.log_softmax(-1)
+        telling = (self.prototypes.any(-1) & ~known.read[:, None])[..., paths].any(-1)
+        trials = np.argwhere(telling & (np.exp(known.log_q) > PLAUSIBLE)[..., None])
+        change = np.zeros((len(known.read), len(paths), count, count), np.float32)
+        for start in range(0, len(trials), AT_ONCE):
+            image, supposed, fixation = trials[start : start + AT_ONCE].T
+            path, values = paths[fixation], known.values[image]
+            unread = ~known.read[image[:, None], path, None]
+            trial = np.arange(len(image))[:, None]
+            values[trial, path] += self.prototypes[supposed[:, None], path] * unread
+            change[image, fixation, supposed] = self.logits(values) - known.logits[image]
+        return normalise(change)
 
 
-class Learned(FovealModel):
+class Learned(NeuralModel):
     """A residual perceptron that knows what is unread, and predicts each triplet's worth."""
 
-    kind, policy, threshold, most_fixations = "fovea-learned", "learned", 0.055, 24
+    kind, policy, usual_threshold, most_fixations = "fovea-learned", "learned", 0.055, 24
 
-    def __init__(
-        self,
-        shape: Sequence[int],
-        classes: Sequence[str],
-        extent: int = 0,
-        width: int = 288,
-        depth: int = 3,
-    ) -> None:
-        super().__init__(shape, classes, extent, width=width, depth=depth)
-        triplets = self.pyramid.triplets
-        self.embed = nn.EmbeddingBag(4 * triplets, width, mode="sum")
-        nn.init.normal_(self.embed.weight, std=0.1)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(
-                nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GLU(), nn.Linear(width, width)
-            )
-            for _ in range(depth)
+    def infer(
+        self, known: Knowledge, path: np.ndarray, new: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # Few triplets are read, so a sparse matrix lets the first layer skip all the zeros.
+        batch, triplets = known.read.shape
+        image, triplet = np.divmod(np.flatnonzero(known.read), triplets)
+        features = np.full((len(image), layers.FEATURES), layers.READ_MARK, np.float32)
+        features[:, :3] = known.values[image, triplet] * self.scales[triplet]
+        columns = layers.FEATURES * triplet[:, None] + np.arange(layers.FEATURES)
+        rows = layers.FEATURES * np.searchsorted(image, np.arange(batch + 1))
+        shape = batch, layers.FEATURES * triplets
+        return self._run(
+            layers.perceptron, csr_array((features.ravel(), columns.ravel(), rows), shape)
         )
-        self.norm = nn.LayerNorm(width)
-        self.out, self.gain = nn.Linear(width, len(classes)), nn.Linear(width, triplets)
-        self.register_buffer("scales", _level_scales(self.pyramid.sizes), persistent=False)
-
-    def infer(self, known: Knowledge, path: Tensor, new: Tensor) -> tuple[Tensor, Tensor]:
-        """The gains are shares of the present entropy."""
-        image, triplet = known.read.nonzero().T
-        values, counts = (
-            known.values[image, triplet].to(self.device),
-            known.read.sum(1).to(self.device),
-        )
-        triplet = triplet.to(self.device)
-        # Few triplets are read, so the first layer sums their rows and skips all the zeros.
-        features = F.pad(values * self.get_buffer("scales")[triplet], (0, 1), value=0.5)
-        rows = 4 * triplet[:, None] + torch.arange(4, device=self.device)
-        x = self.embed(rows.flatten(), 4 * (counts.cumsum(0) - counts), features.flatten())
-        for block in self.blocks:
-            x = x + block(x)
-        x = self.norm(x)
-        return self.out(x).cpu(), F.softplus(self.gain(x) - 2).cpu()

@@ -1,75 +1,89 @@
 """Rules that choose the next fixation, for a batch of images. None returns to a visited one."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sonoloop.errors import InputError
+from sonoloop.fovea.gaussian import GatedGaussian
+from sonoloop.fovea.layers import Array
 from sonoloop.fovea.model import FovealModel, Knowledge
 from sonoloop.information.objectives import OBJECTIVES, Objective, expected_loss
 
-Policy = Callable[[FovealModel, Knowledge, np.random.Generator], Tensor]
+Policy = Callable[[FovealModel, Knowledge, np.random.Generator], np.ndarray]
 """Gives each fixation's loss, (batch, fixation). The least among the unvisited is taken."""
 
 CACHE_NUMBERS = 600_000  # of log r at a time, so that the objectives work within the cache
 
 
-def _parts(model: FovealModel, known: Knowledge) -> list[Knowledge]:
+def _in_parts(
+    losses: Callable[[Knowledge], np.ndarray], model: FovealModel, known: Knowledge
+) -> np.ndarray:
     size = max(1, CACHE_NUMBERS // (model.pyramid.fixations * len(model.classes) ** 2))
-    return [known.select(slice(start, start + size)) for start in range(0, len(known.read), size)]
+    parts = [known.select(slice(start, start + size)) for start in range(0, len(known.read), size)]
+    if len(parts) == 1 or not isinstance(model, GatedGaussian):  # BLAS has threads of its own
+        return np.concatenate([losses(part) for part in parts])
+    with ThreadPoolExecutor(2) as pool:
+        return np.concatenate([*pool.map(losses, parts)])
 
 
 def look_ahead(
     objective: Objective, model: FovealModel, known: Knowledge, rng: np.random.Generator
-) -> Tensor:
+) -> np.ndarray:
     """Algorithm 1: each fixation's loss, averaged over the class that the image may be."""
-    parts = _parts(model, known)
-    return torch.cat([expected_loss(objective, k.log_q, model.suppose(k), k.latest) for k in parts])
+    return _in_parts(
+        lambda part: expected_loss(objective, part.log_q, model.suppose(part), part.latest),
+        model,
+        known,
+    )
 
 
-def sharp(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> Tensor:
+def sharp(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
     """IGLB for the likeliest class alone."""
-    losses = []
-    for part in _parts(model, known):
+
+    def losses(part: Knowledge) -> np.ndarray:
         guess = part.logits.argmax(1)
-        losses.append(-model.suppose(part)[torch.arange(len(guess)), :, guess, guess])
-    return torch.cat(losses)
+        return -model.suppose(part)[np.arange(len(guess)), :, guess, guess]
+
+    return _in_parts(losses, model, known)
 
 
-def pre_processed(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> Tensor:
+def pre_processed(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
     """Follows the trajectory that was planned for the likeliest class."""
-    return model.routes.cpu().argsort(1).float()[known.logits.argmax(1)]
+    return model.routes.argsort(1).astype(np.float32)[known.logits.argmax(1)]
 
 
-def generic(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> Tensor:
+def generic(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
     """Follows one trajectory, whatever it sees."""
-    return model.routes[-1].cpu().argsort().float().expand(known.visited.shape)
+    return np.broadcast_to(model.routes[-1].argsort().astype(np.float32), known.visited.shape)
 
 
-def random(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> Tensor:
-    return torch.from_numpy(rng.random(known.visited.shape, np.float32))
+def random(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
+    """Any unvisited fixation, each as likely."""
+    return rng.random(known.visited.shape, np.float32)
 
 
-def learned(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> Tensor:
-    """The most predicted information for each newly read triplet."""
+def worth(gains: Array, unread: Array, exposure: Array) -> Array:
+    """The predicted information (batch, fixation) for each triplet that a fixation newly reads."""
+    return ((gains * unread) @ exposure) / (unread @ exposure).clip(1)
+
+
+def learned(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
+    """The fixation of the greatest `worth`."""
     if not known.gains.shape[1]:
         raise InputError("the learned policy needs the learned model")
-    exposed = torch.zeros(model.pyramid.triplets, model.pyramid.fixations)
-    exposed.scatter_(0, model.pyramid.paths.T, 1)
-    unread = (~known.read).float()
-    return -((known.gains.detach() * unread) @ exposed) / (unread @ exposed).clamp(min=1)
+    return -worth(known.gains, (~known.read).astype(np.float32), model.pyramid.exposure)
 
 
 def choose(
     policy: Policy, model: FovealModel, known: Knowledge, rng: np.random.Generator
-) -> Tensor:
+) -> np.ndarray:
     """The next fixation (batch,). Every policy starts at the head of the generic trajectory."""
     if not known.visited[0].any():
-        return model.routes[-1, 0].cpu().expand(len(known.read))
-    return policy(model, known, rng).masked_fill(known.visited, torch.inf).argmin(1)
+        return np.full(len(known.read), model.routes[-1, 0])
+    return np.where(known.visited, np.inf, policy(model, known, rng)).argmin(1)
 
 
 POLICIES: dict[str, Policy] = {

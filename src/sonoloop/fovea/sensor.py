@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
-from torch.nn import functional as F
 
 from sonoloop.errors import InputError
 
 MAX_SIDE = 4096
 #: From a 2x2 block, row by row, to its average and its horizontal, vertical and diagonal details.
-HAAR = torch.tensor([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]) / 2
+HAAR = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float32) / 2
 
 
 class Pyramid:
@@ -32,51 +29,69 @@ class Pyramid:
         self.levels = max(1, (max(shape) - 1).bit_length())
         self.side = 2 ** (self.levels - 1)  # of the grid of fixations
         self.sizes = [1, *(4**level for level in range(self.levels))]
+        self.starts = np.cumsum([0, *self.sizes])  # of the root, of each level, and the end
         self.triplets, self.fixations = sum(self.sizes), self.side**2
         self.top, self.left = ((2 * self.side - n) // 2 for n in shape)
+        self._image = np.s_[:, self.top : self.top + shape[0], self.left : self.left + shape[1]]
 
-    def path(self, fixation: Tensor) -> Tensor:
+    def path(self, fixation: ArrayLike) -> np.ndarray:
         """The triplets (..., levels + 1) that `fixation` exposes, root first."""
-        shift = torch.arange(self.levels - 1, -1, -1)
-        row, column = fixation[..., None] // self.side, fixation[..., None] % self.side
-        cells = (row >> shift) * (self.side >> shift) + (column >> shift)
-        return F.pad(cells + torch.tensor(self.sizes[:-1]).cumsum(0), (1, 0))
+        shift = np.arange(self.levels, -1, -1)
+        row, column = np.divmod(np.asarray(fixation)[..., None], self.side)
+        return self.starts[:-1] + (row >> shift) * (self.side >> shift) + (column >> shift)
 
     @cached_property
-    def paths(self) -> Tensor:
-        return self.path(torch.arange(self.fixations))
+    def paths(self) -> np.ndarray:
+        """The path of every fixation, (fixation, levels + 1)."""
+        return self.path(np.arange(self.fixations))
 
-    def transform(self, images: Tensor) -> Tensor:
-        """Of `images` (batch, row, column). Whole grey levels give exact zeros."""
-        bottom, right = (
-            2 * self.side - n - pad
-            for n, pad in zip(self.shape, (self.top, self.left), strict=True)
-        )
-        average, parts = F.pad(images.float(), (self.left, right, self.top, bottom))[:, None], []
-        for _ in range(self.levels):
-            blocks = F.pixel_unshuffle(average, 2).permute(0, 2, 3, 1) @ HAAR.T
-            average = blocks[:, None, ..., 0]
-            parts.append(blocks[..., 1:].flatten(1, 2))
-        return torch.cat([F.pad(average[:, 0], (0, 2)), *reversed(parts)], 1)
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        """(triplet, fixation): 1 where the fixation exposes the triplet, and otherwise 0."""
+        exposed = np.zeros((self.triplets, self.fixations), np.float32)
+        np.put_along_axis(exposed, self.paths.T, 1, 0)
+        return exposed
 
-    def inverse(self, coefficients: Tensor) -> Tensor:
-        root, *levels = coefficients.split(self.sizes, 1)
+    def transform(self, images: ArrayLike) -> np.ndarray:
+        """The coefficients of `images` (batch, row, column). Whole grey levels give exact zeros."""
+        n = len(images := np.asarray(images))
+        average = np.zeros((n, 2 * self.side, 2 * self.side), np.float32)
+        average[self._image] = images
+        coefficients = np.zeros((n, self.triplets, 3), np.float32)
+        for level in range(self.levels, 0, -1):
+            side = 2 ** (level - 1)
+            upper, lower = average[:, 0::2], average[:, 1::2]
+            both, change = (upper + lower) / 2, (upper - lower) / 2
+            details = coefficients[:, self.starts[level] : self.starts[level + 1]]
+            details = details.reshape(n, side, side, 3)  # a view, since only one axis is split
+            np.add(change[..., 0::2], change[..., 1::2], out=details[..., 0])
+            np.subtract(both[..., 0::2], both[..., 1::2], out=details[..., 1])
+            np.subtract(change[..., 0::2], change[..., 1::2], out=details[..., 2])
+            average = both[..., 0::2] + both[..., 1::2]
+        coefficients[:, 0, 0] = average[:, 0, 0]
+        return coefficients
+
+    def inverse(self, coefficients: np.ndarray) -> np.ndarray:
+        """The images (batch, row, column) that have these `coefficients`."""
+        root, *levels = np.split(coefficients, self.starts[1:-1], 1)
         average = root[..., :1]
         for details in levels:
-            blocks = torch.cat([average[..., None], details.reshape(*average.shape, 3)], -1) @ HAAR
-            average = F.pixel_shuffle(blocks.permute(0, 3, 1, 2), 2)[:, 0]
-        return average[:, self.top :, self.left :][:, : self.shape[0], : self.shape[1]]
+            n, side, _ = average.shape
+            parts = np.concatenate([average[..., None], details.reshape(n, side, side, 3)], -1)
+            blocks = (parts @ HAAR).reshape(n, side, side, 2, 2)
+            average = blocks.swapaxes(2, 3).reshape(n, 2 * side, 2 * side)
+        return average[self._image]
 
     def compression(self, triplets_read: float) -> float:
-        """The share of the pixels' count that was saved. The root counts as a triplet."""
+        """1 - coefficients read / pixels. The root counts as a triplet, so as 3 coefficients.
+
+        It does not count the pixels that were looked at: a coarse coefficient sums many.
+        """
         return 1 - 3 * triplets_read / (self.shape[0] * self.shape[1])
 
 
 class FovealScanner:
-    """Answers a fixation (row, column) with its triplets, (levels + 1, 3), in 8-bit grey levels.
-
-    `image` is uint8, or floats in [0, 1].
-    """
+    """The foveal sensor on one `image` (row, column), which is uint8, or floats in [0, 1]."""
 
     def __init__(self, image: ArrayLike) -> None:
         values = np.asarray(image)
@@ -85,12 +100,11 @@ class FovealScanner:
             if not 0 <= values.min() <= values.max() <= 1:
                 raise InputError("an image must be uint8, or lie in [0, 1] without NaN")
             values = np.rint(255 * values)
-        self._coefficients = self.pyramid.transform(torch.tensor(values.copy())[None])[0]
+        self._coefficients = self.pyramid.transform(values[None])[0]
 
     def acquire(self, action: tuple[int, int]) -> np.ndarray:
+        """The triplets (levels + 1, 3) of the fixation (row, column), in 8-bit grey levels."""
         side = self.pyramid.side
         if not 0 <= min(action) <= max(action) < side:
             raise InputError(f"a fixation's row and column must be from 0 to {side - 1}")
-        return self._coefficients[
-            self.pyramid.path(torch.tensor(action[0] * side + action[1]))
-        ].numpy()
+        return self._coefficients[self.pyramid.path(action[0] * side + action[1])]

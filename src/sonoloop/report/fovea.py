@@ -4,29 +4,48 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from sonoloop.fovea.agent import ClassBelief
-from sonoloop.fovea.decode import Score
+from sonoloop.fovea.figures import Curves
 from sonoloop.fovea.gaussian import GatedGaussian
+from sonoloop.fovea.model import NONE
 from sonoloop.fovea.sensor import Pyramid
-from sonoloop.report.page import Section, embed_plot, new_figure, plain, write_page
+from sonoloop.report.frames import Frames
+from sonoloop.report.page import Section, settings_section, write_page
+from sonoloop.report.player import Layer, Marks, Panel, Player, Timeline
+from sonoloop.report.plots import Plot, Series
 
-THUMBNAILS = 8
-Curves = Mapping[str, Sequence[Score]]
+TITLE = "Foveated decoding"
+MOST_CURVES = 8  # classes in a plot, one for each colour
+MOST_ROUTES, ROUTE_LENGTH = 10, 5
+FIXATION = {
+    "fixation": "One glance. It reads the Haar coefficients above one 2 by 2 cell at every scale, "
+    "so it gives fine detail there and coarse detail around it.",
+    "compression": "1 - coefficients read / pixels in the image; higher is better. It counts Haar "
+    "coefficients and not pixels: each coarse coefficient is a sum over many pixels.",
+}
+POLICY_TERMS = {
+    "learned": "The most predicted information for each coefficient that is read.",
+    "infomax": "The least expected entropy of the belief.",
+    "salience": "The greatest expected change of the belief.",
+    "vfe": "The least variational free energy.",
+    "ci": "The greatest compression improvement.",
+    "iglb": "The greatest lower bound on the information gain.",
+    "igub": "The greatest upper bound on the information gain.",
+    "sharp-iglb": "The same as iglb, for the likeliest class alone.",
+    "pre-processed": "A route that was planned in advance for the likeliest class.",
+    "generic": "One route for every image.",
+    "random": "Fixations chosen by chance. This is the baseline.",
+}
 
 
-def _scan_path(
-    axes: Axes, image: np.ndarray, fixations: Sequence[tuple[int, int]], pyramid: Pyramid
-) -> None:
-    axes.imshow(image, cmap="gray")
-    axes.set_axis_off()
-    if len(fixations):
-        rows, columns = (2 * np.array(fixations) + 0.5 - [pyramid.top, pyramid.left]).T
-        axes.plot(columns, rows, color="tab:cyan", lw=1)
-        axes.scatter(columns, rows, 25, np.arange(len(rows)), cmap="rainbow_r", zorder=3)
+def _picture(images: Sequence[np.ndarray]) -> Layer:
+    return Layer(Frames.of(images, exact=True), smooth=False)
+
+
+def _pixels(fixations: np.ndarray, pyramid: Pyramid) -> np.ndarray:
+    """The centres (n, 2) of cells (n, 2), as rows and columns of the image."""
+    return 2 * fixations + 0.5 - [pyramid.top, pyramid.left]
 
 
 def write_picture(
@@ -34,66 +53,90 @@ def write_picture(
     image: np.ndarray,
     fixations: Sequence[tuple[int, int]],
     beliefs: Sequence[ClassBelief],
+    settings: Mapping[str, object],
 ) -> None:
-    last, model = beliefs[-1], beliefs[-1].model
-    shown = np.unique(np.linspace(0, len(beliefs) - 1, THUMBNAILS).round().astype(int))
-    glances = new_figure(1.6 * (len(shown) + 1), 1.9)
-    original, *steps = glances.subplots(1, len(shown) + 1)
-    _scan_path(original, image, [], model.pyramid)
-    original.set_title("input")
-    for axes, index in zip(steps, shown, strict=True):
-        _scan_path(axes, beliefs[index].seen, fixations[: index + 1], model.pyramid)
-        axes.set_title(f"{index + 1}: {plain(beliefs[index].label)}")
-    belief = new_figure(7, 3.5)
-    axes = belief.subplots()
-    chances = np.array([np.full_like(last.mean, 1 / len(last.mean)), *(b.mean for b in beliefs)])
-    best = np.sort(chances.max(0).argsort()[-10:])
-    lines = axes.semilogy(chances[:, best].clip(1e-12), ".-")
-    axes.set(xlabel="fixations", ylabel="probability")
-    axes.locator_params("x", integer=True)
-    belief.legend(lines, [plain(model.classes[i]) for i in best], loc="outside right upper")
+    """The report on one `image`, with the belief after each of its `fixations`."""
+    last, model, count = beliefs[-1], beliefs[-1].model, len(beliefs)
+    points = _pixels(np.array(fixations), model.pyramid)
+    route = Marks("Fixations", [points[: n + 1] for n in range(count)], "path", "cyan")
+    panels = [
+        Panel("The whole image, which the agent never sees", _picture([image]), [route]),
+        Panel("What the coefficients read so far show", _picture([b.seen for b in beliefs])),
+    ]
+    chances = np.array([belief.mean for belief in beliefs])
+    curves = [
+        Series(model.classes[n], chances[:, n].clip(1e-12), style="marked")
+        for n in np.sort(chances.max(0).argsort()[-MOST_CURVES:])
+    ]
+    rows = [
+        (n, f"{row}, {column}", b.label, f"{b.mean.max():.1%}", f"{b.compression:.1%}")
+        for n, ((row, column), b) in enumerate(zip(fixations, beliefs, strict=True), 1)
+    ]
+    terms = FIXATION | ({NONE: "The image is unlike every class."} if NONE in model.classes else {})
+    sections = [
+        Section(
+            "Scan path",
+            "Step through the fixations, which are numbered in order (the paper's figure 2).",
+            player=Player(panels),
+        ),
+        Section(
+            "Belief",
+            "How likely the leading answers were after each fixation.",
+            plots=[Plot("probability", curves, log_y=True)] if count > 1 else [],
+            table=[("fixation", "cell", "likeliest answer", "probability", "compression"), *rows],
+            row_frames=range(count),
+            terms=terms,
+        ),
+        settings_section(settings),
+    ]
     headline = {
         "answer": last.label,
         "probability": f"{last.mean.max():.1%}",
-        "fixations": str(len(beliefs)),
+        "fixations": str(count),
         "compression": f"{last.compression:.1%}",
     }
-    sections = [
-        Section(
-            "Scan path", "What had been read after each fixation (figure 2).", embed_plot(glances)
-        ),
-        Section("Belief", "Each class's probability after each fixation.", embed_plot(belief)),
+    captions = [
+        f"After fixation {n}, the likeliest answer is “{label}” ({chance})."
+        for n, _, label, chance, _ in rows
     ]
-    write_page(path, "Foveated decoding", headline, sections)
+    timeline = Timeline(count, 2, "fixation", 1, captions=captions, start=count - 1)
+    write_page(path, TITLE, headline, sections, timeline)
 
 
-def curves_plot(panels: Mapping[str, Curves]) -> Figure:
-    figure = new_figure(max(6, 4 * len(panels)), 3.8)
-    for axes, (title, curves) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
-        for name, scores in curves.items():
-            points = 100 * np.array([(score.compression, score.accuracy) for score in scores])
-            axes.plot(*points.T, ".--" if name == "random" else ".-", label=name)
-        axes.set(title=title, xlabel="compression (%)", ylabel="accuracy (%)")
-        axes.legend(fontsize="small")
-    return figure
+def _curves_plot(title: str, curves: Curves) -> Plot:
+    series = [
+        Series(
+            name,
+            [100 * score.accuracy for score in scores],
+            [100 * score.compression for score in scores],
+            style="dashed" if name == "random" else "marked",
+            colour="grey" if name == "random" else None,
+        )
+        for name, scores in curves.items()
+    ]
+    label = f"{title}: accuracy (%)" if title else "accuracy (%)"
+    return Plot(f"{label}, higher is better", series, "compression (%)", tied=False)
 
 
-def routes_plot(model: GatedGaussian) -> Figure:
-    """Action maps, over the first five fixations of each trajectory."""
-    pyramid, shown = model.pyramid, [*range(min(10, len(model.classes))), len(model.classes)]
-    average = 255 * (model.mean * (1 - model.blank[..., None])).transpose(0, 1).float()
-    pictures = pyramid.inverse(torch.cat([average, average.mean(0, keepdim=True)]))
-    maps = model.action_maps()[..., pyramid.levels].view(-1, pyramid.side, pyramid.side)
-    figure = new_figure(1.1 * len(shown), 2.5)
-    for (above, below), index in zip(figure.subplots(2, len(shown)).T, shown, strict=True):
-        above.imshow(maps[index].exp().numpy(), cmap="YlOrBr")
-        above.set_axis_off()
-        above.set_title(plain([*model.classes, "generic"][index]))
-        route = [divmod(u, pyramid.side) for u in model.routes[index, :5].tolist()]
-        _scan_path(below, pictures[index].numpy(), route, pyramid)
-    return figure
+def _routes_section(model: GatedGaussian) -> Section:
+    pyramid, count = model.pyramid, len(model.classes)
+    average = (model.mean * (1 - model.blank[..., None])).swapaxes(0, 1)
+    pictures = pyramid.inverse(np.concatenate([average, average.mean(0, keepdims=True)]))
+    maps = np.exp(model.action_maps()[..., pyramid.levels]).reshape(-1, pyramid.side, pyramid.side)
+    names, panels = [*(f"Class {name}" for name in model.classes), "Any class"], []
+    for n in [*range(min(MOST_ROUTES, count)), count]:
+        cells = np.stack(np.divmod(model.routes[n, :ROUTE_LENGTH], pyramid.side), 1)
+        route = Marks("Fixations", [_pixels(cells, pyramid)], "path", "cyan")
+        worth = Layer(
+            Frames.of([maps[n]], high=maps[n].max(), exact=True), None, None, "heat", "", False
+        )
+        panels.append(Panel(f"{names[n]}: mean image and route", _picture([pictures[n]]), [route]))
+        panels.append(Panel(f"{names[n]}: action map", worth))
+    text = (
+        f"For each class: the first {ROUTE_LENGTH} fixations of its route, and a map of how "
+        "much each fixation would confirm it. Brighter is more."
+    )
+    return Section("Figure 6: action maps", text, player=Player(panels, linked=False))
 
 
 def write_dataset(
@@ -102,13 +145,19 @@ def write_dataset(
     panels: Mapping[str, Mapping[str, Curves]],
     planner: GatedGaussian | None,
     images: int,
+    settings: Mapping[str, object],
 ) -> None:
-    """`panels` are plots by heading, each on the first `images` images."""
+    """The report on a labelled set. `panels` are plots by heading, on its first `images` images."""
     text = (
-        f"On the first {images} test images. Each dot is a threshold; lower ones lie to the left."
+        f"On the first {images} test images. Each curve is a policy, which chooses the fixations. "
+        "Each dot is a threshold for stopping; stricter ones lie to the left."
     )
-    sections = [Section(name, text, embed_plot(curves_plot(plot))) for name, plot in panels.items()]
+    sections = []
+    for heading, plots in panels.items():
+        used = {name for curves in plots.values() for name in curves}
+        terms = FIXATION | {name: term for name, term in POLICY_TERMS.items() if name in used}
+        drawn = [_curves_plot(title, curves) for title, curves in plots.items()]
+        sections.append(Section(heading, text, plots=drawn, terms=terms))
     if planner is not None:
-        text = "Above: how much each fixation would confirm the class. Below: the first five."
-        sections.append(Section("Figure 6: action maps", text, embed_plot(routes_plot(planner))))
-    write_page(path, "Foveated decoding", headline, sections)
+        sections.append(_routes_section(planner))
+    write_page(path, TITLE, headline, [*sections, settings_section(settings)])

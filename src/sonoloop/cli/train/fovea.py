@@ -28,6 +28,11 @@ def fovea(
         Literal["learned", "cnn", "gaussian"], Option(help="What to fit.")
     ] = "learned",
     start: Start = None,
+    extra: Annotated[
+        Path | None,
+        Option(help="A second set. Its classes that DATA lacks teach the answer 'none of these'."),
+    ] = None,
+    batch_size: Annotated[int, Option(min=2, max=65536, help="Images in a batch.")] = 384,
     out: Out = USUAL_FOLDER,
     minutes: Minutes = 10,
     steps: Steps = None,
@@ -41,4 +46,4 @@ def fovea(
     training = Training(out, minutes, steps, batches, seed, device, overwrite, progress_printer())
     from sonoloop.workflows.train.fovea import train_fovea
 
-    announce(as_json, train_fovea(training, data, model, start))
+    announce(as_json, train_fovea(training, data, model, start, extra, batch_size))

@@ -1,0 +1,1 @@
+"""Fitting the foveal networks. Only this package needs PyTorch."""
