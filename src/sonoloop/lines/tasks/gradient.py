@@ -10,43 +10,53 @@ from torch import Tensor
 
 from sonoloop.errors import InputError
 from sonoloop.lines.belief import LineBelief
+from sonoloop.networks.weights import own_settings
 
-Task = Callable[[Tensor], Tensor]
-"""From an image (depth, line) in [0, 1] to the one number that the exam is for."""
-
-GRAIN = np.array([0.9, 1.25]) / 112  # how far errors go together, as shares of depth and width
+# How far errors go together, as shares of depth and width; fitted on EchoHaze's training loops.
+GRAIN = np.array([0.9, 1.25]) / 112
 
 
-def _deviation(effect: np.ndarray) -> float:
-    """Of the task's value, from what an error of one deviation at each pixel does to it."""
-    grain = GRAIN * effect.shape
+def deviation(slope: np.ndarray, std: np.ndarray) -> float:
+    """Of a task's value, from its gradient and the image's deviation, both (depth, line)."""
+    if slope.ndim != len(GRAIN):
+        raise InputError("a task needs a 2D image, not a volume")
+    grain = GRAIN * slope.shape
     area = np.prod(np.maximum(2 * np.sqrt(np.pi) * grain, 1))
-    return float(np.sqrt(area * np.square(gaussian_filter(effect, grain, output=float)).sum()))
+    return float(np.sqrt(area * np.square(gaussian_filter(slope * std, grain, output=float)).sum()))
 
 
-def assess(task: Task, belief: LineBelief) -> LineBelief:
-    """Adds the task's value and deviation to `belief`, and its gradient to the forecast."""
-    with torch.inference_mode(False), torch.enable_grad():
-        image = torch.tensor(belief.mean, requires_grad=True)
-        value = task(image)
+def value_and_slope(
+    function: Callable[[Tensor], Tensor], image: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The one number that `function` gives for `image`, and its gradient."""
+    with own_settings(), torch.enable_grad():
+        given = torch.tensor(image, requires_grad=True)
+        value = function(given)
         if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
             raise InputError("a task must return one number, as a tensor that has a gradient")
-        slope = torch.autograd.grad(value.sum(), image)[0].numpy()
+        slope = torch.autograd.grad(value.sum(), given)[0].numpy()
     if not np.isfinite(slope).all():
         raise InputError("the task's gradient is not finite")
-    ahead = _deviation(slope * np.sqrt(belief.forecast.variance))
-    forecast = replace(belief.forecast, focus=slope, value_std=ahead)
-    return replace(
-        belief, forecast=forecast, value=value.item(), value_std=_deviation(slope * belief.std)
-    )
+    return value.item(), slope
+
+
+def aimed(belief: LineBelief, slope: np.ndarray) -> LineBelief:
+    """`belief` with a forecast that draws the next lines to where `slope` is steep."""
+    ahead = deviation(slope, np.sqrt(belief.forecast.variance))
+    return replace(belief, forecast=replace(belief.forecast, focus=slope, value_std=ahead))
 
 
 @dataclass(frozen=True)
 class GradientTask:
-    function: Task
+    """A `Task` made of a function from a PyTorch image (depth, line) in [0, 1] to one number."""
+
+    function: Callable[[Tensor], Tensor]
 
     def start(self) -> None:
         return None
 
     def assess(self, state: None, belief: LineBelief) -> tuple[None, LineBelief]:
-        return None, assess(self.function, belief)
+        value, slope = value_and_slope(self.function, belief.mean)
+        return None, replace(
+            aimed(belief, slope), value=value, value_std=deviation(slope, belief.std)
+        )

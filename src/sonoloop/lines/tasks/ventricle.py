@@ -1,82 +1,127 @@
-"""The left ventricle in an apical view: its outline, its area, and each beat's area change."""
+"""The left ventricle in an apical four-chamber view: its outline, area and volume in one frame."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from math import hypot
+from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
+from scipy import ndimage
+from scipy.special import expit
 from torch import Tensor
-from torch.nn import functional as F
 
 from sonoloop.acoustics.geometry import Geometry, Sector
-from sonoloop.networks.patches import PatchNet
-from sonoloop.networks.weights import Stored
+from sonoloop.errors import InputError
+from sonoloop.lines.belief import LineBelief
+from sonoloop.lines.measurement import Measurement
+from sonoloop.lines.networks.segmenter import Segmenter as Segmenter
+from sonoloop.lines.networks.view import ViewNetwork
+from sonoloop.lines.tasks.gradient import aimed, deviation, value_and_slope
+from sonoloop.lines.tasks.simpson import samples, simpson_volume
+from sonoloop.lines.tasks.view import Evidence, View, weigh
 
-SIDE = 112
 USUAL_SECTOR = Sector(0, 0, 0.05, 1, -40, 40)
-SMALLEST_BEAT = 0.1  # change of area, over the largest area
+SMALLEST_AREA = 0.02  # of the imaged region; CAMUS's smallest ventricle is about twice this
+OWN_ERROR = 0.075  # the segmenter's deviation from cardiologists, as a share of the area
+REASONS = {
+    "undecided": "too few lines have been measured to check the view",
+    "other": "the measured lines do not show an apical four-chamber view of a heart",
+}
+NO_OUTLINE = "no ventricle could be outlined"
 
 
-def _blurred(images: Tensor) -> Tensor:
-    return F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+@dataclass(frozen=True)
+class Finding:
+    """What the ventricle task found in one frame. It is a belief's `finding`.
+
+    Attributes:
+        view: "apical", "mirrored" (apical, with left and right swapped), "other" or "undecided".
+        reason: Why there are no numbers. It is empty where there are, and else they are None.
+        settled: Whether enough lines have been measured, since the start, to time a beat by.
+        mask: (depth, line), True inside the ventricle.
+        area: As a share of the imaged region.
+        area_std: Its deviation from the area that a cardiologist would draw.
+        sampling_std: The part of that deviation which comes from the lines that were not fired.
+        volume: By Simpson's single-plane rule, in the unit of the task's sector, cubed.
+        area_cm2, volume_ml: The same in those units, where the scale is known.
+    """
+
+    view: View
+    reason: str = ""
+    settled: bool = True
+    mask: np.ndarray | None = field(default=None, repr=False)
+    area: float | None = None
+    area_std: float | None = None
+    sampling_std: float | None = None
+    volume: float | None = None
+    area_cm2: float | None = None
+    volume_ml: float | None = None
 
 
-class Segmenter(Stored):
-    kind = "ventricle"
+class Ventricle:
+    """The task of measuring the left ventricle. Its value is the area, as a share of the region.
 
-    def __init__(self, widths: Sequence[int] = (24, 40, 56, 72)) -> None:
-        super().__init__(widths=list(widths))
-        self.body = PatchNet(2, 1, 4, widths)
+    Args:
+        geometry: How the lines are laid out. Unless it is a sector, one of 80 degrees is assumed.
+        in_millimetres: Whether the sector's radii are millimetres, which gives cm² and mL.
+        segmenter, view_check: Files from `sonoloop train`, in place of the shipped ones.
+        device: "cpu", or a PyTorch device such as "cuda".
+    """
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The log-odds of the ventricle, for `images` (batch, depth, line) of any size."""
-        x = F.interpolate(
-            images[:, None].to(self.device), (SIDE, SIDE), mode="bilinear", antialias=True
-        )
-        # Unblurred, the result would depend on where speckle falls within the network's patches.
-        x = (_blurred(x) + 0.03).sqrt()
-        x = (x - x.mean((2, 3), keepdim=True)) / (x.std((2, 3), keepdim=True) + 0.02)
-        depth = torch.linspace(-1, 1, SIDE, device=self.device)[:, None].expand_as(x)
-        odds = _blurred(self.body(torch.cat([x, depth], 1)))
-        return F.interpolate(odds, images.shape[1:], mode="bilinear")[:, 0]
+    def __init__(
+        self,
+        geometry: Geometry | None = None,
+        in_millimetres: bool = False,
+        *,
+        segmenter: str | Path | None = None,
+        view_check: str | Path | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.sector = geometry if isinstance(geometry, Sector) else USUAL_SECTOR
+        self.in_millimetres = in_millimetres and isinstance(geometry, Sector)
+        self.segmenter = Segmenter.load(segmenter, device)
+        self.view_check = ViewNetwork.load(view_check, device)
+
+    def start(self) -> Evidence:
+        return Evidence()
+
+    def assess(self, state: Evidence, belief: LineBelief) -> tuple[Evidence, LineBelief]:
+        if belief.mean.ndim != 2 or min(belief.mean.shape) < 2:
+            raise InputError("the ventricle task needs a 2D image")
+        measurement = belief.measurement or Measurement(belief.lines, belief.mean[:, belief.lines])
+        state = weigh(self.view_check, state, measurement, belief.mean.shape)
+        if not state.accepted:  # without a focus, lines are spread as the check needs them
+            return state, replace(belief, finding=Finding(state.view, REASONS[state.view]))
+        finding, slope = self.read(belief.mean, belief.std, state.view)
+        finding = replace(finding, settled=state.settled)
+        if finding.area is not None:
+            belief = replace(aimed(belief, slope), value=finding.area, value_std=finding.area_std)
+        return state, replace(belief, finding=finding)
+
+    def read(self, mean: np.ndarray, std: np.ndarray, view: View) -> tuple[Finding, np.ndarray]:
+        """Measures an image (depth, line) whose `view` is accepted. Gives the gradient too."""
+        _, areas = samples(self.sector, mean.shape)
+        region, seen = float(areas.sum()), []
+
+        def share_of_region(image: Tensor) -> Tensor:
+            mirror = [1] if view == "mirrored" else []
+            seen.append(self.segmenter(image.flip(mirror)[None])[0].flip(mirror).cpu())
+            return seen[0].sigmoid().sum(1) @ torch.tensor(areas[:, 0] / region).float()
+
+        area, slope = value_and_slope(share_of_region, mean)
+        odds = seen[0].numpy(force=True)
+        mask = _largest_piece(odds > 0)
+        if areas[mask].sum() < SMALLEST_AREA * region:
+            return Finding(view, NO_OUTLINE), slope
+        near = ndimage.maximum_filter(mask, [1 + 2 * round(n / 56) for n in mask.shape])
+        volume, sampling = simpson_volume(expit(odds) * near, self.sector), deviation(slope, std)
+        total = hypot(sampling, OWN_ERROR * area)
+        finding = Finding(view, "", True, mask, area, total, sampling, volume)
+        if self.in_millimetres:
+            finding = replace(finding, area_cm2=area * region / 100, volume_ml=volume / 1000)
+        return finding, slope
 
 
-class VentricleArea:
-    """A `Task`: the ventricle's area, as a share of the imaged region."""
-
-    def __init__(self, segmenter: Segmenter, geometry: Geometry = USUAL_SECTOR) -> None:
-        self.segmenter = segmenter
-        self.radii = (geometry.near, geometry.far) if isinstance(geometry, Sector) else (1.0, 1.0)
-
-    def __call__(self, image: Tensor) -> Tensor:
-        width = torch.linspace(*self.radii, len(image))  # a sector's samples widen with depth
-        return self.segmenter(image[None])[0].sigmoid().mean(1).cpu() @ width / width.sum()
-
-    @torch.inference_mode()
-    def mask(self, image: np.ndarray) -> np.ndarray:
-        return self.segmenter(torch.tensor(image)[None])[0].numpy(force=True) > 0
-
-
-class Beat(NamedTuple):
-    diastole: int  # frames
-    systole: int
-    fractional_area_change: float
-
-
-def beats(area: np.ndarray) -> list[Beat]:
-    """Each fall of the area curve from a peak to the next trough, both inside the recording."""
-    from scipy.signal import find_peaks  # slow to import, and seldom needed
-
-    smooth = gaussian_filter1d(np.asarray(area, float), 1, mode="nearest")
-    least = max(SMALLEST_BEAT * smooth.max(), 0.4 * np.ptp(smooth))
-    # The padding lets a turn near either end stand out; a turn on the end itself is not one.
-    peaks, troughs = (
-        find_peaks(np.pad(x, 1, constant_values=x.min()), prominence=least)[0] - 1
-        for x in (smooth, -smooth)
-    )
-    found = []
-    for peak in peaks[peaks > 0]:
-        if len(later := troughs[(troughs > peak) & (troughs < len(smooth) - 1)]):
-            found.append(Beat(int(peak), int(later[0]), float(1 - smooth[later[0]] / smooth[peak])))
-    return found
+def _largest_piece(mask: np.ndarray) -> np.ndarray:
+    pieces, count = ndimage.label(mask)
+    return pieces == 1 + np.bincount(pieces[mask] - 1).argmax() if count > 1 else mask
