@@ -2,14 +2,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import beating
 
 from sonoloop import LineAgent
 from sonoloop.information.greedy import reduce_variance
-from sonoloop.lines.networks.kalman import NOISE, KalmanFilter
+from sonoloop.lines.models.kalman import ROUNDING
 
 
 def random_covariance(rng, n):
@@ -26,15 +25,16 @@ def test_the_filter_equals_conditioning_the_joint_gaussian_of_all_frames():
         belief = agent.perceive(frame[:, lines])
         seen += [(time, line) for line in lines]
 
-    network = KalmanFilter.load()
-    state, _ = network.start(1, (6, width))
-    stationary = state.predicted.covariance[0].double().numpy()
+    prior = agent.model.start((6, width), None)[0].prior
+    stationary = prior.stationary.astype(float)
     slow, fast = stationary[:width, :width], stationary[width:, width:]
-    decays, level = torch.sigmoid(network.memory).double().numpy(), float(network.level)
+    decays, level = prior.decay[[0, -1]].astype(float), float(prior.level)
     lag = abs(np.subtract.outer(range(5), range(5)))
     joint = np.kron(decays[0] ** lag, slow) + np.kron(decays[1] ** lag, fast)
     index = [time * width + line for time, line in seen]
-    gain = np.linalg.solve(joint[np.ix_(index, index)] + NOISE * np.eye(15), joint[index, -width:])
+    gain = np.linalg.solve(
+        joint[np.ix_(index, index)] + ROUNDING * np.eye(15), joint[index, -width:]
+    )
     values = np.stack([frames[time][:, line] for time, line in seen], 1)
     np.testing.assert_allclose(belief.mean, ((values - level) @ gain + level).clip(0, 1), atol=2e-4)
     variance = (joint[-width:, -width:] - joint[-width:, index] @ gain).diagonal()

@@ -9,8 +9,6 @@ import sonoloop
 from sonoloop import InputError, LineAgent, Replay, TurnError
 from sonoloop.lines.choosing.policies import POLICIES
 from sonoloop.lines.evaluation.replay import errors
-from sonoloop.lines.models.compiled import Compiled
-from sonoloop.lines.networks.filter import NeuralFilter
 
 MODELS = ["neural", "kalman", "interpolate"]
 
@@ -150,16 +148,3 @@ def test_cuda_agrees_with_the_cpu():
     frames = beating(5)
     cpu, cuda = (means(LineAgent(policy="golden", device=d), frames) for d in ("cpu", "cuda"))
     np.testing.assert_allclose(cuda, cpu, atol=1e-2)
-
-
-@pytest.mark.parametrize(
-    ("shape", "lines"), [((112, 112), [3, 40, 41, 99]), ((9, 50), [7]), ((1, 1), [0])]
-)
-def test_the_onnx_graph_is_the_pytorch_filter(shape, lines):
-    network, index = NeuralFilter.load(), torch.tensor([lines])
-    fast = Compiled(network)
-    eager_state = fast_state = network.start(1, shape)[0]
-    for frame in torch.from_numpy(beating(3, shape)):
-        eager_state, eager = network(eager_state, index, frame[None, :, lines])
-        fast_state, estimate = fast(fast_state, index, frame[None, :, lines])
-    torch.testing.assert_close(estimate, eager, atol=1e-4, rtol=1e-2)

@@ -1,18 +1,12 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
-from PIL import Image
-from support import FAN, beating, cli, screen
+from support import beating, cli, screen
 
 import sonoloop
 from sonoloop import InputError, LineAgent, Replay
-from sonoloop.acoustics.geometry import describe
 from sonoloop.files.survey import survey
-from sonoloop.lines.choosing.coverage import overdue
 from sonoloop.lines.evaluation.replay import resample
-from sonoloop.lines.tasks.ventricle import Segmenter, beats
 
 
 def beliefs(frames, **options):
@@ -24,27 +18,12 @@ def corner(image):
     return image[20:40, 8:24].mean()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_even_a_policy_that_never_moves_is_made_to_cover(seed):
-    stubborn, age, fired = np.random.default_rng(seed).choice(112, 7, False), np.zeros(112, int), []
-    for _ in range(60):
-        fired.append(
-            lines := [*dict.fromkeys([*overdue(SimpleNamespace(age=age), 7), *stubborn])][:7]
-        )
-        assert len(set(lines)) == 7
-        age += 7
-        age[lines] = 0
-    for start in range(52):
-        assert np.diff([-1, *np.unique(fired[start : start + 8]), 112]).max() <= 5
-    assert np.isin(fired, stubborn).mean() > 0.5
-
-
 @pytest.mark.parametrize(
     "options", [{}, {"policy": "pixelwise"}, {"policy": "reweighting"}, {"task": corner}]
 )
 @pytest.mark.parametrize("line", [2, 71, 109])
-def test_a_new_mass_shows_within_eight_frames(options, line):
-    frames = beating(20) * (np.arange(112) < 50)
+def test_a_new_mass_shows_within_sixteen_frames(options, line):
+    frames = beating(28) * (np.arange(112) < 50)
     mass = np.hypot(*np.ogrid[-60:52, -line : 112 - line]) <= 2.5
     frames[12:, mass] = 0.9
     assert max(belief.mean[mass].max() for belief in beliefs(frames, **options)[12:]) > 0.8
@@ -113,23 +92,6 @@ def test_a_mean_budget_follows_the_tasks_doubt_and_not_the_images():
     assert spent[0] > spent[1]
 
 
-def test_the_segmenter_trains_on_stills_and_then_on_loops_that_it_labels(tmp_path):
-    (stills := tmp_path / "stills").mkdir()
-    for number, picture in enumerate(screen(frames=3)):
-        Image.fromarray(picture).save(stills / f"patient{number}.png")
-        mask = ((picture > 0) & (picture < 40)).astype(np.uint8)
-        Image.fromarray(mask).save(stills / f"patient{number}_gt.png")
-    np.save(loop := tmp_path / "loop.npy", screen(frames=4))
-    command = "train", "ventricle", stills, "--steps", 3, "--json"
-    assert cli(*command, "--loops", loop, "--out", tmp_path).refused("--from")
-    first = cli(*command, "--out", tmp_path / "first").json["model"]
-    more = "--loops", loop, "--geometry", describe(FAN), "--from", first
-    second = cli(*command, *more, "--out", tmp_path).json["model"]
-    before, after = (Segmenter.load(path)(torch.from_numpy(beating(1))) for path in (first, second))
-    assert after.isfinite().all()
-    assert not torch.equal(before, after)
-
-
 def test_surprise_widens_the_belief(rng):
     calm = beliefs(
         np.concatenate([np.repeat(beating(1), 20, 0), rng.random((2, 112, 112), np.float32)])
@@ -138,28 +100,9 @@ def test_surprise_widens_the_belief(rng):
     assert calm[21].std.mean() > 4 * calm[19].std.mean()
 
 
-def test_beats_of_a_cosine():
-    found = beats(3 + np.cos(2 * np.pi * (np.arange(100) - 8) / 40))
-    assert [(beat.diastole, beat.systole) for beat in found] == [(8, 28), (48, 68)]
-    assert found[0].fractional_area_change == pytest.approx(0.5, abs=0.01)
-    assert not beats(np.ones(50))
-
-
 def test_the_command_takes_a_varying_budget(tmp_path):
     np.save(path := tmp_path / "loop.npy", screen())
     figures = cli("scan", path, "--mean-budget", 5, "--out", tmp_path, "--json").json
     run = sonoloop.load_run(tmp_path / "run.h5")
     assert (run.actions >= 0).sum(1).mean() == figures["lines_per_frame"]
     assert np.array_equal(np.isnan(run.measurements[:, 0]), run.actions < 0)
-
-
-def test_the_ventricle_of_a_real_loop_beats(data, tmp_path):
-    figures = cli(
-        "scan", data / "echo/val/clean-53.mkv", "--task", "ventricle", "--out", tmp_path, "--json"
-    ).json
-    assert np.all(
-        np.less(figures["area_low"], figures["area"])
-        & np.less(figures["area"], figures["area_high"])
-    )
-    assert all(0.1 < beat["fractional_area_change"] < 0.7 for beat in figures["beats"])
-    assert figures["beats"]

@@ -5,9 +5,10 @@ from support import beating, cli, screen
 import sonoloop
 from sonoloop import DiffusionModel, Forecast, InputError, LineAgent, Replay
 from sonoloop.lines.choosing.policies import POLICIES
-from sonoloop.lines.evaluation.quality import gaussian_crps, sample_crps
+from sonoloop.lines.evaluation.metrics import gaussian_crps
 from sonoloop.lines.evaluation.replay import errors
 from sonoloop.lines.models.diffusion import GUIDES
+from sonoloop.lines.training.sampler import sample_crps
 
 
 def beliefs(agent, frames):

@@ -1,51 +1,44 @@
-"""The Kalman filter, for many signals that share one covariance."""
+"""The Kalman filter, for many signals that share one covariance, on arrays or on tensors."""
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+from sonoloop.inference.arrays import Array, library_of
 
 
 class Gaussian(NamedTuple):
     """Independent rows with means (batch, row, n) and the common covariance (batch, n, n)."""
 
-    mean: Tensor
-    covariance: Tensor
+    mean: Array
+    covariance: Array
 
 
 class Update(NamedTuple):
     posterior: Gaussian
-    gain: Tensor  # (batch, k, n): innovation @ gain is the change of the mean
-    surprise: Tensor  # (batch, row, k): the whitened innovation, N(0, I) under the model
+    gain: Array  # (batch, k, n): innovation @ gain is the change of the mean
+    surprise: Array  # (batch, row, k): the whitened innovation, N(0, I) under the model
 
 
-def predict(state: Gaussian, decay: Tensor, noise: Tensor) -> Gaussian:
+def predict(state: Gaussian, decay: Array, noise: Array) -> Gaussian:
     """One step of x' = decay * x + N(0, noise), with `decay` (n,) and `noise` (n, n)."""
     spread = state.covariance * decay * decay[:, None] + noise
     return Gaussian(state.mean * decay, spread)
 
 
-def whitening(marginal: Tensor, noise: float) -> Tensor:
-    """The inverse of the Cholesky factor of `marginal` (batch, k, k) plus the noise."""
-    identity = torch.eye(marginal.shape[-1], dtype=marginal.dtype, device=marginal.device)
-    factor = torch.linalg.cholesky(marginal + noise * identity)
-    return torch.linalg.solve_triangular(factor, identity, upper=False)
+def whitening(marginal: Array, noise: Array) -> Array:
+    """The inverse of the Cholesky factor of `marginal` (batch, k, k) plus the noise's variance."""
+    xp = library_of(marginal)
+    identity = xp.eye(marginal.shape[-1], dtype=marginal.dtype, device=marginal.device)
+    return xp.linalg.inv(xp.linalg.cholesky(marginal + noise * identity))
 
 
-def update(
-    state: Gaussian, observation: Tensor, values: Tensor, noise: float, whiten: Tensor | None = None
-) -> Update:
-    """Conditions on y = H x + N(0, noise I), with H (batch, k, n) and y (batch, row, k).
+def update(state: Gaussian, observation: Array, values: Array, noise: Array) -> Update:
+    """Conditions on y = H x + white noise, with H (batch, k, n) and y (batch, row, k).
 
-    `whiten` is `whitening` of H P H', where the caller has it already.
+    `noise` is its variance: one number, or one for each of the k values.
     """
     cross = observation @ state.covariance
-    if whiten is None:
-        whiten = whitening(cross @ observation.transpose(1, 2), noise)
+    whiten = whitening(cross @ observation.mT, noise)
     factor = whiten @ cross
-    surprise = (values - state.mean @ observation.transpose(1, 2)) @ whiten.transpose(1, 2)
-    posterior = Gaussian(
-        state.mean + surprise @ factor,
-        state.covariance - factor.transpose(1, 2) @ factor,
-    )
-    return Update(posterior, whiten.transpose(1, 2) @ factor, surprise)
+    surprise = (values - state.mean @ observation.mT) @ whiten.mT
+    posterior = Gaussian(state.mean + surprise @ factor, state.covariance - factor.mT @ factor)
+    return Update(posterior, whiten.mT @ factor, surprise)

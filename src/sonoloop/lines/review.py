@@ -46,6 +46,16 @@ class Smoothing(Protocol):
         """The mean and std of each of some consecutive `frames`, given the later ones of them."""
 
 
+@runtime_checkable
+class StreamSmoothing(Protocol):
+    """A line model whose hindsight needs no live pass, only the measurements."""
+
+    def smooth_stream(
+        self, measurements: Iterable[Measurement], shape: tuple[int, ...], lag: int | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The mean and std of each frame in turn, given `lag` later ones, or all that matter."""
+
+
 def review(
     measured: Iterable[Sequence[ArrayLike]],
     shape: tuple[int, ...] = (112, 112),
@@ -99,6 +109,8 @@ def review_stream(
     if model is None or isinstance(model, str | Path):
         spec = checked(AgentSpec, {"shape": shape, "model": model and str(model)})
         model = load_model(spec.model_name, shape=shape)
+    if isinstance(model, StreamSmoothing):
+        return (Review(*images) for images in model.smooth_stream(measurements, shape, lag))
     room = max(WINDOW_SAMPLES // prod(shape), 4)
     ahead = min(LOOK_AHEAD, room // 2) if lag is None else int(lag)
     block = min(BLOCK * ahead, room - ahead) if lag is None else 1
@@ -131,7 +143,7 @@ def _filtered(
 
 
 def both_ways(model: LineModel, frames: Sequence[Filtered]) -> list[Review]:
-    """Runs `model` from the last of `frames` to the first, and weighs the two passes by precision."""
+    """Runs `model` backwards over `frames`, and weighs the two passes by their precision."""
     shape, merged = frames[0].mean.shape, []
     backward = _filtered((frame.measurement for frame in reversed(frames)), shape, model)
     for live, later in zip(reversed(frames), backward, strict=True):

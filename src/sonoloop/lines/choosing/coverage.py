@@ -1,46 +1,50 @@
 """Keeps an adaptive policy from starving any region, so that something new cannot go unseen.
 
-Every run of neighbouring lines as wide as `SPAN` is visited at least once in the time that it
-takes to fire half of all lines: at 7 of 112, any 5 lines within 8 frames.
+Any 3 neighbouring lines are visited within as many transmits as the frame has lines, rounded up to
+whole frames: at 7 of 112, within 16 frames. Every third line is a sentinel, and firing it visits
+all the runs of 3 that hold it. Sentinels are served by the earliest deadline, and early enough
+that they need no more than half of any frame.
 """
 
 from functools import lru_cache
 
 import numpy as np
 
+from sonoloop.inference.arrays import Array, least, library_of, take
 from sonoloop.lines.belief import Forecast
 
-SPAN = 5 / 112  # share of the width
-NARROWEST = 5  # lines: a narrower span would leave the policy no choice
-HORIZON = 4  # frames over which visits that fall due together are spread
+SPAN = 3
+SHARE = 0.5  # of a frame's transmits; all the sentinels together need a third
 
 
 @lru_cache(8)
-def _runs(width: int) -> np.ndarray:
-    """(span, run): the lines in each run."""
-    span = max(NARROWEST, round(SPAN * width))
-    return np.arange(span)[:, None] + np.arange(width - span + 1)
+def sentinel_runs(width: int) -> np.ndarray:
+    """(SPAN, SPAN, sentinel): the lines of each run that holds each sentinel.
+
+    The entry [-1, 0] is the sentinel itself.
+    """
+    sentinels = np.arange(SPAN - 1, max(width, SPAN), SPAN)
+    starts = (sentinels - np.arange(SPAN)[::-1, None]).clip(0, max(width - SPAN, 0))
+    return np.minimum(starts + np.arange(SPAN)[:, None, None], width - 1)
 
 
-def _visits(waited: list[int], limit: float, span: int) -> list[int]:
-    """The fewest lines that touch each run that has `waited` at least `limit`."""
-    lines = [-1]
-    for start, wait in enumerate(waited):
-        if wait >= limit and start > lines[-1]:
-            lines.append(start + span - 1)
-    return lines[1:]
+def overdue_sentinels(waited: Array, budget: int, runs: Array) -> tuple[Array, Array]:
+    """The most urgent sentinels (batch, budget or fewer), and whether each must be fired now.
+
+    `waited` (batch, line) counts the transmits since each line was fired.
+    """
+    xp = library_of(waited)
+    frames = -(-waited.shape[1] // budget)
+    spare = least(frames - 1 - least(take(waited, runs), 1) / budget, 1) // 1  # frames it can wait
+    order = spare.argsort(stable=True)
+    each, rank = (xp.arange(n, device=waited.device) for n in spare.shape)
+    room = (SHARE * budget) * spare[each[:, None], order].clip(min=0)  # in the frames until then
+    backlog = -least(room - (rank + 1), 1)
+    return runs[-1, 0][order[:, :budget]], rank[:budget] < backlog[:, None]
 
 
 def overdue(forecast: Forecast, budget: int) -> tuple[int, ...]:
     """The lines that must be fired now."""
-    age = forecast.age
-    width = len(age)
-    runs = age[_runs(width)]
-    span, waited = len(runs), runs.min(0).tolist()
-    longest = max(waited, default=0)
-    limits = (width / 2 - ahead * budget for ahead in range(1, HORIZON + 1))
-    due = [
-        _visits(waited, limit, span) if limit <= longest else [] for limit in limits if limit > 0
-    ]
-    backlog = max((len(lines) - later * budget for later, lines in enumerate(due)), default=0)
-    return tuple(dict.fromkeys(line for lines in due for line in lines))[: min(backlog, budget)]
+    waited = forecast.age[None] / forecast.actions.lines_each
+    lines, due = overdue_sentinels(waited, budget, sentinel_runs(len(forecast.age)))
+    return tuple(lines[due].tolist())

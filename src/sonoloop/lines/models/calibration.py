@@ -4,12 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from sonoloop.inference.arrays import Array
 from sonoloop.lines.belief import Forecast, LineBelief
 from sonoloop.lines.measurement import Measurement
 
 MEMORY = 0.6
 TOLERATED = 1.6  # times the predicted variance; familiar anatomy seldom reaches it
 WIDEST = 50.0
+
+
+def running_surprise(surprise: Array, innovation: Array, variance: Array) -> Array:
+    """`surprise` (...), after an `innovation` (..., depth, k) that should have this `variance`."""
+    ratio = (innovation * innovation).sum((-2, -1)) / (variance + 1e-5).sum((-2, -1))
+    return surprise**MEMORY * ratio.clip(0.3, WIDEST) ** (1 - MEMORY)
+
+
+def evened_variance(variance: Array, surprise: Array) -> Array:
+    """`variance` (..., depth, line), raised on every line by what is not tolerated."""
+    excess = (surprise / TOLERATED - 1).clip(min=0)
+    return variance + excess[..., None, None] * variance.mean(-1)[..., None]
 
 
 def innovation_ratio(surprise: float, forecast: Forecast, measurement: Measurement) -> float:
@@ -20,9 +33,8 @@ def innovation_ratio(surprise: float, forecast: Forecast, measurement: Measureme
     mean, variance = (
         x.reshape(len(x), -1).take(lines, 1) for x in (forecast.mean, forecast.variance)
     )
-    expected = float(variance.sum()) + (0.0 if noise is None else float(noise.sum()))
-    ratio = float(np.square(columns - mean).sum()) / (expected + 1e-5 * columns.size)
-    return float(surprise**MEMORY * min(max(ratio, 0.3), WIDEST) ** (1 - MEMORY))
+    expected = variance if noise is None else variance + noise
+    return float(running_surprise(surprise, columns - mean, expected))
 
 
 def inflate_variance(belief: LineBelief, surprise: float) -> LineBelief:
@@ -30,7 +42,7 @@ def inflate_variance(belief: LineBelief, surprise: float) -> LineBelief:
     if (excess := surprise / TOLERATED) <= 1:
         return replace(belief, surprise=surprise)
     variance = belief.forecast.variance
-    even = variance.mean(tuple(range(1, variance.ndim)), keepdims=True)
-    forecast = replace(belief.forecast, variance=variance + np.float32(excess - 1) * even)
+    evened = evened_variance(variance.reshape(len(variance), -1), np.array(surprise, np.float32))
+    forecast = replace(belief.forecast, variance=evened.reshape(variance.shape))
     std = np.minimum(belief.std * np.float32(excess**0.5), np.maximum(belief.std, 0.5))
     return replace(belief, std=std, forecast=forecast, surprise=surprise)

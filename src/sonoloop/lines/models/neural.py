@@ -1,11 +1,106 @@
-"""The default line model."""
+"""The default line model. `lines.networks.filter` defines its network."""
 
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from sonoloop.lines.models.recurrent import Recurrent
-from sonoloop.lines.networks.filter import NeuralFilter
+import numpy as np
+
+from sonoloop.lines.belief import Forecast, LineBelief, gaussian_draws
+from sonoloop.lines.models.recurrent import Arrays, Recurrence, open_network
+from sonoloop.lines.models.sampler import Sampler
+from sonoloop.networks.storage import ModelFile
+
+if TYPE_CHECKING:
+    from sonoloop.networks.weights import Stored
+
+# The network gives each pixel's variance. How errors go together across lines is taken from the
+# Kalman model's fit: {length, as a share of the width: share of the variance}.
+CORRELATION = {1e-4: 0.05, 0.016: 0.15, 0.032: 0.5, 0.064: 0.3}
+KNOWLEDGE_KEPT = 0.7  # from one frame to the next
 
 
-class NeuralModel(Recurrent):
-    def __init__(self, weights: str | Path | None = None, device: str = "cpu") -> None:
-        super().__init__(NeuralFilter.load(weights, device))
+class NeuralState(NamedTuple):
+    recurrence: Recurrence
+    arrays: Arrays
+    staleness: np.ndarray  # (line,): 1 for a line that nothing is known of
+    frame: int
+
+
+def _definition() -> "type[Stored]":
+    from sonoloop.lines.networks.filter import NeuralFilter
+
+    return NeuralFilter
+
+
+@lru_cache(8)
+def _correlation(width: int) -> np.ndarray:
+    position = np.linspace(0, 1, width, dtype=np.float32)
+    apart = abs(position[:, None] - position)
+    parts = [
+        share * np.exp(-0.5 * (apart / n).clip(max=6) ** 2) for n, share in CORRELATION.items()
+    ]
+    return np.asarray(sum(parts), np.float32)
+
+
+class NeuralModel:
+    """The neural filter, with the shipped weights or those in the file `weights`."""
+
+    def __init__(self, weights: str | Path | ModelFile | None = None, device: str = "cpu") -> None:
+        self.network, self.device = open_network("neural", weights, _definition, "cpu"), device
+        # A format 1 file has the setting `memory`. Its network is now only a graph, for a CPU.
+        if str(device) != "cpu" and "memory" not in self.network.settings:
+            self.network = open_network("neural", weights, _definition, device)
+        if str(device) != "cpu":
+            _ = self.sampler  # so that a missing device is reported now
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        """What draws the beliefs' samples. Assign another to replace the shipped one."""
+        return Sampler(None, self.device)
+
+    def start(
+        self, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> tuple[NeuralState, Forecast]:
+        recurrence = Recurrence(self.network, shape)
+        arrays, images = recurrence.start()
+        state = NeuralState(recurrence, arrays, np.ones(shape[1], np.float32), 0)
+        return state, _forecast(state, images)
+
+    def update(
+        self,
+        state: NeuralState,
+        lines: np.ndarray,
+        columns: np.ndarray,
+        variance: np.ndarray | None = None,
+    ) -> tuple[NeuralState, LineBelief]:
+        order = lines.argsort()
+        noise = np.zeros_like(columns) if variance is None else variance[:, order]
+        if len(lines):
+            inputs = {"lines": lines[order], "columns": columns[:, order], "noise": noise}
+        else:  # a graph needs a line, and one that lies outside the frame tells it nothing
+            blank = np.zeros((len(columns), 1), np.float32)
+            inputs = {"lines": np.array([-1]), "columns": blank, "noise": blank}
+        arrays, images = state.recurrence.step(state.arrays, **inputs)
+        left = state.staleness * (1 - _correlation(len(state.staleness))[lines] ** 2).prod(0)
+        state = NeuralState(
+            state.recurrence, arrays, 1 - KNOWLEDGE_KEPT * (1 - left), state.frame + 1
+        )
+        draw = partial(self._draw, images["mean"], images["std"])
+        return state, LineBelief(
+            images["mean"], images["std"], lines, _forecast(state, images), draw
+        )
+
+    def _draw(
+        self, mean: np.ndarray, std: np.ndarray, n: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.sampler.draw(mean, std, n, rng)
+
+
+def _forecast(state: NeuralState, images: Arrays) -> Forecast:
+    mean, variance = images["forecast_mean"], images["forecast_variance"]
+    spread = np.sqrt(state.staleness * (variance.sum() / variance.size))
+    covariance = _correlation(len(spread)) * spread * spread[:, None]
+    return Forecast(
+        state.frame, mean, variance, covariance, gaussian_draws(mean, variance, covariance)
+    )

@@ -1,59 +1,61 @@
-"""The Kalman and neural filters as line models: NumPy in and out, one frame at a time."""
+"""Runs any recurrent network whose entry points follow one convention.
 
-from functools import cached_property, partial
-from typing import Any
+`start` takes `blank`, an image (1, depth, line) of zeros. `step` takes one frame's inputs. Either
+may return outputs named `next.X`, and each comes back to `step` as the input `state.X`, until it
+is replaced. The axes of that input are named `state.X.0`, `state.X.1` and so on, and are fixed
+before the graph is compiled. Other outputs are images, which may be larger than `blank`.
+"""
+
+from pathlib import Path
 
 import numpy as np
-import torch
 
-from sonoloop.lines.belief import Forecast, LineBelief, gaussian_draws
-from sonoloop.lines.models.compiled import Compiled
-from sonoloop.lines.networks.filter import NeuralFilter
-from sonoloop.lines.networks.kalman import Estimate, KalmanFilter
-from sonoloop.lines.networks.sampler import Sampler
+from sonoloop.networks.runtime import Definition, Network, load_network
+from sonoloop.networks.storage import ModelFile
 
+Arrays = dict[str, np.ndarray]
 
-def forecast_of(estimate: Estimate, frame: int, index: int = 0) -> Forecast:
-    """One batch entry's prediction, as a policy sees it."""
-    mean, variance, covariance = (x.numpy(force=True)[index] for x in estimate[2:])
-    mean.flags.writeable = False  # the filter's state shares this memory
-    return Forecast(frame, mean, variance, covariance, gaussian_draws(mean, variance, covariance))
+ONE_THREAD_PIXELS = 40_000  # measured: in smaller images, threads only wait for each other
 
 
-class Recurrent:
-    def __init__(self, network: KalmanFilter | NeuralFilter) -> None:
-        self.network = network
-        self._step: Any = Compiled(network) if Compiled.fits(network) else network  # type: ignore[arg-type]
+def open_network(
+    kind: str, weights: str | Path | ModelFile | None, definition: Definition, device: str
+) -> Network:
+    """`load_network`, which here also takes weights that are still in training."""
+    if isinstance(weights, ModelFile):
+        return Network(weights, definition, device)
+    return load_network(kind, weights, definition, device)
 
-    @torch.inference_mode()
-    def start(self, shape: tuple[int, int], rng: np.random.Generator) -> tuple[Any, Forecast]:
-        state, estimate = self.network.start(1, shape)
-        if isinstance(self._step, Compiled):
-            self._step.prepare(shape)
-        return (state, 0), forecast_of(estimate, 0)
 
-    @torch.inference_mode()
-    def update(self, state: Any, lines: np.ndarray, columns: np.ndarray) -> tuple[Any, LineBelief]:
-        inner, frame = state
-        device = self.network.device
-        measured = (torch.from_numpy(x[None]).to(device) for x in (lines, columns))
-        inner, estimate = self._step(inner, *measured)
-        mean, variance = (x.numpy(force=True)[0] for x in estimate[:2])
-        variance[:, lines] = 0
-        forecast = forecast_of(estimate, frame + 1)
-        std = np.sqrt(variance)
-        if isinstance(self.network, NeuralFilter):
-            draw = partial(self._lifelike, mean, std)
-        else:
-            draw = partial(gaussian_draws(mean, variance, forecast.covariance))
-        return (inner, frame + 1), LineBelief(mean, std, lines, forecast, draw)
+class Recurrence:
+    """`network`, for images of one `shape` (depth, line)."""
 
-    @cached_property
-    def sampler(self) -> Sampler:
-        """The shipped sampler, loaded at first use. Assign another to replace it."""
-        return Sampler.load(device=self.network.device)
+    def __init__(self, network: Network, shape: tuple[int, ...]) -> None:
+        self.network, self.shape = network, shape
+        self._sizes: dict[str, int] = {}
 
-    def _lifelike(
-        self, mean: np.ndarray, std: np.ndarray, n: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        return self.sampler.draw(mean, std, n, rng)
+    def start(self) -> tuple[Arrays, Arrays]:
+        """The first state and images. It compiles `step`, which would delay the first frame."""
+        blank = np.zeros((1, *self.shape), np.float32)
+        state, images = self._sorted({}, self.network.function("start", threads=1)(blank=blank))
+        self._sizes = {
+            f"{name}.{axis}": n for name, x in state.items() for axis, n in enumerate(x.shape)
+        }
+        self._sizes["depth"], self._sizes["width"] = self.shape
+        self._sizes["threads"] = 1 if blank.size <= ONE_THREAD_PIXELS else 0
+        self.network.function("step", **self._sizes)
+        return state, images
+
+    def step(self, state: Arrays, **inputs: np.ndarray) -> tuple[Arrays, Arrays]:
+        """The next state, and this frame's images (depth, line). Inputs have no batch axis."""
+        batched = {name: x[None] for name, x in inputs.items()}
+        return self._sorted(state, self.network.function("step", **self._sizes)(**state, **batched))
+
+    def _sorted(self, state: Arrays, outputs: Arrays) -> tuple[Arrays, Arrays]:
+        state, images, (depth, width) = dict(state), {}, self.shape
+        for name, value in outputs.items():
+            if name.startswith("next."):
+                state[f"state.{name[5:]}"] = value
+            else:
+                images[name] = np.ascontiguousarray(value[0, :depth, :width])
+        return state, images

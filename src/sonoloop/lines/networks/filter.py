@@ -1,210 +1,242 @@
-"""The default model: a recurrent network that corrects a Kalman filter.
+"""The default model: a recurrent network that steers a filter.
 
-One pass takes the last prediction and the new lines, and gives this frame's mean and variance
-and the next frame's. The network never paints a frame from nothing. It moves the prediction,
-mixes in the Kalman filter's estimate, and sets the gains with which what is still unexplained on
-the fired lines spreads sideways. That keeps it sound on anatomy that it never saw.
+One pass takes the last frame's belief and the new lines, and gives this frame's mean and variance
+and the next frame's. The network does not paint a frame from nothing. It sets the gains with which
+the last frame is moved, is drawn to what earlier lines showed, and is corrected by what is still
+unexplained on the fired lines. That keeps it sound on anatomy that it never saw.
 """
 
 from collections.abc import Sequence
-from math import ceil
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sonoloop.lines.networks.kalman import (
-    Estimate,
-    KalmanFilter,
-    KalmanState,
-    both_parts,
-    line_covariance,
-    paste,
-    selection,
-)
-from sonoloop.lines.networks.matching import MATCHES, Matching
-from sonoloop.networks.unet import UNet, pad_to, zeroed
+from sonoloop.lines.networks.matching import Evidence, Matching, Placement, place
+from sonoloop.lines.networks.recurrent import recurrent_entry_points
+from sonoloop.lines.networks.trunk import CELL, Map, Maps, Trunk, add_product, banded, clip, move
+from sonoloop.networks.export import EntryPoint
 from sonoloop.networks.weights import Stored
 
-PATCH = 4  # pixels a side of the network's finest cell
-BLOCK = 16  # channels that a CPU convolves at once: other widths cost as much as the next multiple
+FIRST_MEAN = 0.15  # about the mean of an echo picture
 CONTRAST = 8.0  # brings differences between images to about unit size
-# These scale the weights and not the images, which then costs nothing once they are compiled.
-INPUT_SCALES = (4, 3, CONTRAST, CONTRAST, CONTRAST, CONTRAST, 1)
-SMOOTH_STARTS = (0, 0, 0.1, 0.3, 0, 0, 0, 1, 0, 0, 0)  # of the fields at cell resolution
-SHARP_STARTS, SHARP_SCALES = (0, 0, 0.1, 0.1), (1 / CONTRAST, 1 / CONTRAST, 0.3, 0.3)
-TYPICAL_LOG_VARIANCE, LOG_VARIANCE_RANGE = -7.0, 7.0
+USUAL_LOG_STD, LOG_STD_RANGE = -4.0, 3.5  # so a deviation lies between 0.0006 and 0.6
+FRESHNESS_KEPT = (0.5, 0.85, 0.97)  # each frame, by three measures of how lately a line was fired
+NEIGHBOURS = ((0, -1), (0, 1), (-1, 0), (1, 0), (0, -3), (0, 3), (-2, 0), (2, 0))  # (depth, line)
+# How each correction spreads from a fired line at the start of training: the lines over which it
+# fades, whether it changes sign across the line, its profile in depth, and its gain.
+SPREADS = {
+    "near": (2.0, False, (0, 0, 0, 1, 0, 0, 0), 0.5),
+    "far": (16.0, False, (0, 0.1, 0.25, 0.3, 0.25, 0.1, 0), 0.5),
+    "middle": (5.0, False, (0, 0, 0.2, 0.6, 0.2, 0, 0), 0.0),
+    "slanted": (6.0, True, (0, -0.3, -0.5, 0, 0.5, 0.3, 0), 0.0),
+}
+MAPS = {
+    **{f"from {offset}": Map(0.03, 0.3) for offset in NEIGHBOURS},
+    **{name: Map(spread[-1], 1.0) for name, spread in SPREADS.items()},
+    "to_background": Map(0.1, 0.5),
+    "to_held": Map(0.0, 0.5),
+    "keep_held": Map(-3.0, 3.0),  # a logit
+    "trust": Map(0.0, 1.0),  # the logarithm of a factor on the prior variance of a measured pixel
+    "background_rate": Map(-1.5, 1.0),  # a logit
+    "relax": Map(0.1, 0.5),
+    "growth": Map(0.1, 0.3),  # of the scaled log-deviation, into the next frame
+    "detail": Map(0.0, 0.1, CELL),
+    "log_std": Map(0.2, 0.3, CELL),  # scaled
+}
 
 
-class Layout(NamedTuple):
-    """Constants of one image shape."""
+class State(NamedTuple):
+    """Images are (batch, depth, line), enlarged to a multiple of the trunk's coarsest cell."""
 
-    rows: Tensor  # (depth, 1): their positions, from -1 to 1
-    lines: Tensor  # (line,)
-    down: Tensor  # (depth, cells): linear interpolation from cells to pixels
-    across: Tensor  # (cells, line)
-
-
-class NeuralState(NamedTuple):
-    kalman: KalmanState
-    layout: Layout
-    hidden: Tensor  # (batch, channel, depth / PATCH, line / PATCH)
-    predicted: Tensor  # (batch, depth, line)
-    doubt: Tensor  # the prediction's log-variance, scaled to (-1, 1)
-    last: Tensor  # the last frame's mean
+    mean: Tensor  # of the last frame
+    log_std: Tensor  # of the forecast, scaled to (-1, 1)
+    held: Tensor  # each line as it was at its last visit
+    background: Tensor  # a slow average of the mean
+    freshness: Tensor  # (batch, len(FRESHNESS_KEPT), line)
+    fine: Tensor  # the trunk's memories
+    coarse: Tensor
 
 
-def _variance(doubt: Tensor) -> Tensor:
-    return torch.exp(TYPICAL_LOG_VARIANCE + LOG_VARIANCE_RANGE * doubt)
+class Estimate(NamedTuple):
+    """What the filter knows after a frame. Images have the state's size."""
+
+    mean: Tensor
+    std: Tensor
+    forecast_mean: Tensor
+    forecast_variance: Tensor
+
+
+class Seen(NamedTuple):
+    """The images that the network looks at."""
+
+    mean: Tensor
+    log_std: Tensor
+    to_background: Tensor
+    to_held: Tensor
+    innovation_on_lines: Tensor
+    innovation_between: Tensor
+
+
+SEEN_SCALES = Seen(3.0, 3.0, CONTRAST, CONTRAST, CONTRAST, CONTRAST)  # type: ignore[arg-type]
+
+
+def _std(scaled_log_std: Tensor) -> Tensor:
+    return torch.exp(LOG_STD_RANGE * scaled_log_std + USUAL_LOG_STD)
 
 
 class NeuralFilter(Stored):
     kind = "neural"
+    seen_scales: Tensor
+    freshness_kept: Tensor
+    is_signed: Tensor
 
-    def __init__(self, widths: Sequence[int] = (32, 48, 96), memory: int = 24) -> None:
-        super().__init__(widths=list(widths), memory=memory)
-        self.kalman = KalmanFilter().requires_grad_(False)
-        self.stem = nn.Conv2d(len(INPUT_SCALES), widths[0], PATCH, PATCH)
-        self.recall = nn.Conv2d(memory + MATCHES, widths[0], 1)
-        self.matching = Matching()
-        self.unet = UNet(widths, inners=[BLOCK * ceil(n / 1.5 / BLOCK) for n in widths])
-        self.remember = nn.Conv2d(widths[0], 2 * memory, 1)
-        self.smooth = zeroed(nn.Conv2d(widths[0], len(SMOOTH_STARTS), 1))
-        self.sharp = zeroed(nn.Conv2d(widths[0], len(SHARP_STARTS) * PATCH**2, 1))
+    def __init__(
+        self, widths: Sequence[int] = (32, 48, 96), blocks: Sequence[int] = (2, 2, 2)
+    ) -> None:
+        super().__init__(widths=list(widths), blocks=list(blocks))
+        self.matching = Matching(widths[0])
+        self.from_images = nn.Conv2d(len(Seen._fields), widths[0], CELL, CELL)
+        self.from_lines = nn.Conv1d(len(FRESHNESS_KEPT) + 3, widths[0], 3 * CELL, CELL, CELL)
+        self.trunk = Trunk(widths, blocks)
+        self.maps = Maps(widths[0], MAPS)
+        lengths, signed, profiles, _ = zip(*SPREADS.values(), strict=True)
+        self.log_fading = nn.Parameter(-torch.tensor(lengths).log())
+        profile = torch.tensor(profiles)[:, None, :, None]
+        self.profiles = nn.Parameter(torch.cat([profile, 0 * profile], 1))
+        constants = {
+            "seen_scales": SEEN_SCALES,
+            "freshness_kept": FRESHNESS_KEPT,
+            "is_signed": signed,
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values).float()[:, None], persistent=False)
 
-    def start(self, batch: int, shape: tuple[int, int]) -> tuple[NeuralState, Estimate]:
-        """The state, and the estimate, before any measurement."""
-        kalman, estimate = self.kalman.start(batch, shape)
-        down, across = ((2 * torch.arange(n, device=self.device) + 1) / n - 1 for n in shape)
-        cells = [-(-n // PATCH) for n in shape]
-        hidden = down.new_zeros(batch, *cells, self.settings["memory"]).permute(0, 3, 1, 2)
-        tall, wide = (
-            F.interpolate(torch.eye(n).to(down)[None], scale_factor=PATCH, mode="linear")[0]
-            for n in cells
-        )
-        layout = Layout(
-            down[:, None],
-            across,
-            tall[:, : shape[0]].T.contiguous(),
-            wide[:, : shape[1]].contiguous(),
-        )
-        doubt = torch.full_like(estimate.mean, 0.6)
-        return NeuralState(kalman, layout, hidden, estimate.mean, doubt, estimate.mean), estimate
+    def start(self, blank: Tensor) -> tuple[State, Estimate]:
+        """The state and the estimate before any measurement, for frames like `blank`."""
+        mean = self.trunk.enlarged(blank) + FIRST_MEAN
+        log_std = torch.full_like(mean, 0.6)
+        freshness = torch.zeros_like(mean[:, : len(FRESHNESS_KEPT)])
+        state = State(mean, log_std, mean, mean, freshness, *self.trunk.start(mean))
+        return state, Estimate(mean, _std(log_std), mean, _std(log_std).square())
 
     def forward(
-        self, state: NeuralState, lines: Tensor, columns: Tensor, whiten: Tensor | None = None
-    ) -> tuple[NeuralState, Estimate]:
-        """One frame, from `lines` (batch, k) and their `columns` (batch, depth, k)."""
-        predicted, layout = state.predicted, state.layout
-        depth, width = predicted.shape[1:]
-        pick = selection(lines, width)
-        kalman, update = self.kalman.advance(state.kalman, pick, columns, whiten)
-        slow, fast = update.posterior.mean.chunk(2, -1)
-        slow = slow + self.kalman.level
-        covariance = line_covariance(kalman.predicted)
-        optimal = both_parts(update.gain)
-        wide, narrow = _kernels(lines, width)
+        self, state: State, lines: Tensor, columns: Tensor, noise: Tensor
+    ) -> tuple[State, Estimate]:
+        """One frame, from ascending `lines` (batch, k), their `columns` (batch, depth, k), and
+        the variance of the columns' `noise`, which has the same shape."""
+        depth, width = state.mean.shape[1:]
+        rows = torch.arange(depth, device=lines.device).clamp(max=columns.shape[1] - 1)
+        columns, noise = columns.index_select(1, rows), noise.index_select(1, rows)
+        placement = place(lines, torch.arange(width, device=lines.device).to(columns.dtype))
 
-        innovation = columns - predicted @ pick.transpose(1, 2)
-        to_slow = slow - predicted
-        to_kalman = to_slow + fast
-        own = torch.arange(width, device=lines.device).expand(covariance.shape[0], 1, -1)
-        variance = covariance.gather(1, own)[:, 0]
-        staleness = variance / variance.mean(1, keepdim=True) - 1 - 2 * pick.sum(1)
-        images = [
-            predicted,
-            state.doubt,
-            to_kalman,
-            to_slow,
-            innovation @ optimal,
-            innovation @ wide,
-            staleness[:, None].expand_as(predicted),
-        ]
-        matches = state.hidden.new_zeros(predicted.shape[0], MATCHES, *state.hidden.shape[2:])
-        if lines.numel():
-            along = self.matching(state.last.detach(), lines, columns, layout.down / PATCH)
-            matches = along.transpose(2, 3) @ (wide @ layout.across.T / PATCH)[:, None]
-        features = self.unet(self.recall(torch.cat([state.hidden, matches], 1)) + self._see(images))
-        candidate, gate = self.remember(features).chunk(2, 1)
-        hidden = state.hidden + gate.sigmoid() * (candidate.tanh() - state.hidden)
-        smooth = layout.down @ _head(self.smooth, features, SMOOTH_STARTS)
-        sharp = _head(self.sharp, features, SHARP_STARTS, SHARP_SCALES)
-        sharp = F.pixel_shuffle(sharp, PATCH)[..., :depth, :width]
-        right, down, *fields = smooth.unbind(1)
-        relax, *gains = (field @ layout.across for field in fields)
-        detail, change, doubt, next_doubt = sharp.unbind(1)
-
-        moved = _moved(predicted, right * (4 / width), down * (4 / depth), layout)
-        hints = to_kalman, to_slow, state.last - predicted, _curvature(moved)
-        mean = _mix(moved + detail, gains[:4], hints)
-        left = columns - mean @ pick.transpose(1, 2)
-        std = torch.exp(LOG_VARIANCE_RANGE / 2 * state.doubt.detach())
-        spreads = (
-            *(left @ kernel for kernel in (optimal, wide, narrow)),
-            std * (left / (std @ pick.transpose(1, 2)) @ optimal),  # to where it was unsure
+        seen, evidence, reliability = self._compare(state, placement, columns, noise)
+        features, fine, coarse = self.trunk(
+            self._encode(state, placement, seen, evidence), state.fine, state.coarse
         )
-        mean = _mix(mean, gains[4:], spreads)
-        mean = paste(_clip(mean), lines, columns)
-        predicted = _clip(mean + relax * (slow - mean) + change)
-        doubt, next_doubt = doubt.tanh(), next_doubt.tanh()
-        estimate = Estimate(mean, _variance(doubt), predicted, _variance(next_doubt), covariance)
-        return NeuralState(kalman, layout, hidden, predicted, next_doubt, mean), estimate
+        maps = self.maps(features)
+        mean = self._correct(self._predict(seen, maps), placement, columns, reliability, maps)
+        mean = clip(add_product(mean, maps["keep_held"].sigmoid(), banded(state.held) - mean))
+        mean, std, on_lines = self._condition(mean.flatten(1, 2), placement, columns, noise, maps)
 
-    def _see(self, images: list[Tensor]) -> Tensor:
-        weight, bias = self.stem.parameters()
-        scaled = weight * images[0].new_tensor(INPUT_SCALES)[:, None, None]
-        centred = bias - weight[:, 0].sum((1, 2))  # as if 1 were taken from the scaled prediction
-        return F.conv2d(pad_to(torch.stack(images, 1), PATCH), scaled, centred, PATCH)
+        # What is carried into the next frame, and the forecast of it.
+        held = add_product(on_lines, 1 - placement.fired, state.held)
+        freshness = torch.maximum(state.freshness * self.freshness_kept, placement.fired)
+        to_background = banded(state.background - mean)
+        background = add_product(banded(mean), (-maps["background_rate"]).sigmoid(), to_background)
+        forecast = add_product(banded(mean), maps["relax"], to_background).clamp(0, 1)
+        log_std = (maps["log_std"] + maps["growth"]).tanh().flatten(1, 2)
+        variance = torch.exp(2 * LOG_STD_RANGE * log_std + 2 * USUAL_LOG_STD)
+        state = State(mean, log_std, held, background.flatten(1, 2), freshness, fine, coarse)
+        return state, Estimate(mean, std, forecast.flatten(1, 2), variance)
 
+    def _compare(
+        self, state: State, placement: Placement, columns: Tensor, noise: Tensor
+    ) -> tuple[Seen, Evidence, Tensor]:
+        """Sets the lines against the state. The last result is 1 for an exact sample, and falls
+        to 0 as its noise outgrows the forecast's variance."""
+        expected = _std(placement.read(state.log_std.detach())).square()
+        reliability = expected / (expected + 0.25 * noise)
+        innovation = columns - placement.read(state.mean)
+        evidence = Evidence(columns, innovation, columns - placement.read(state.held), noise.sqrt())
+        seen = Seen(
+            mean=state.mean,
+            log_std=state.log_std,
+            to_background=state.background - state.mean,
+            to_held=state.held - state.mean,
+            innovation_on_lines=innovation @ placement.pick,
+            innovation_between=(innovation * reliability) @ placement.between,
+        )
+        return seen, evidence, reliability
 
-def _head(
-    layer: nn.Conv2d, features: Tensor, starts: Sequence[float], scales: Sequence[float] = (1,)
-) -> Tensor:
-    """`start + scale * layer(features)`, with a start and a scale for each run of channels."""
-    start, scale = (
-        features.new_tensor([x for x in each for _ in range(layer.out_channels // len(each))])
-        for each in (starts, scales)
-    )
-    weight, bias = layer.parameters()
-    return F.conv2d(
-        features, weight * scale[:, None, None, None], start + scale * bias
-    ).contiguous()
+    def _encode(self, state: State, placement: Placement, seen: Seen, evidence: Evidence) -> Tensor:
+        """The trunk's input (batch, channel, cell, cell)."""
+        along = self.matching(state.mean, placement, evidence)
+        batch, channels, tall, count = along.shape
+        to_cells = placement.between.reshape(batch, count, -1, CELL).mean(3)
+        matches = (along.reshape(batch, -1, count) @ to_cells).reshape(batch, channels, tall, -1)
+        distance = (placement.offset.abs() * placement.between).sum(1, keepdim=True)
+        side = (placement.offset.sign() * placement.between).sum(1, keepdim=True)
+        history = torch.cat([state.freshness, placement.fired, (distance + 1).log() - 1, side], 1)
+        weight, bias = self.from_images.parameters()
+        images = F.conv2d(torch.stack(seen, 1), weight * self.seen_scales[..., None], bias, CELL)
+        return images + (matches + self.from_lines(2 * history)[:, :, None] + state.fine)
 
+    def _predict(self, seen: Seen, maps: dict[str, Tensor]) -> Tensor:
+        """The last frame, moved and drawn towards the longer memories; `banded`."""
+        mean = move(seen.mean, {offset: maps[f"from {offset}"] for offset in NEIGHBOURS})
+        mean = add_product(mean + maps["detail"], maps["to_background"], banded(seen.to_background))
+        return add_product(mean, maps["to_held"], banded(seen.to_held))
 
-def _kernels(lines: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """Weights (batch, k, width) that fill the gaps between lines, and that touch neighbours."""
-    distance = (lines[..., None] - torch.arange(width, device=lines.device)).abs().float()
-    wide = (distance * (-4 * lines.shape[1] / width)).clamp(min=-30).softmax(1)
-    return wide, wide * torch.exp(distance.clamp(max=30) * -0.5)
+    def _correct(
+        self,
+        mean: Tensor,
+        placement: Placement,
+        columns: Tensor,
+        reliability: Tensor,
+        maps: dict[str, Tensor],
+    ) -> Tensor:
+        """Spreads sideways what the prediction leaves unexplained on the fired lines."""
+        residual = (columns - placement.read(mean.flatten(1, 2))) * reliability
+        # Where fired lines touch, as in a group, the slope between them carries on outwards.
+        touching = (placement.read(placement.offset).abs() == 1).to(mean.dtype)
+        slope = residual * touching.sum(1, keepdim=True) - residual @ touching
+        profiles = F.conv2d(torch.stack([residual, slope], 1), self.profiles, padding=(3, 0))
+        offset = placement.offset[:, None]
+        fading = (offset.abs() * -self.log_fading.exp()[:, None, None]).clamp(min=-20).exp()
+        slant = 1 + self.is_signed[..., None] * (0.3 * offset - 1)
+        kernels = placement.between[:, None] * fading * slant
+        for name, profile, kernel in zip(
+            SPREADS, profiles.unbind(1), kernels.unbind(1), strict=True
+        ):
+            mean = add_product(mean, maps[name], banded(profile @ kernel))
+        return mean
 
+    def _condition(
+        self,
+        mean: Tensor,
+        placement: Placement,
+        columns: Tensor,
+        noise: Tensor,
+        maps: dict[str, Tensor],
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Bayes' rule for each measured pixel. Gives the mean, the deviation, and an image that
+        is the mean on the fired lines and 0 elsewhere."""
+        std = _std(maps["log_std"].tanh()).flatten(1, 2)
+        prior = placement.read(std).square()
+        trust = placement.read(maps["trust"].flatten(1, 2)).clamp(-8, 8).exp()
+        trusted = (banded(prior.detach()) * trust[:, :, None]).flatten(1, 2)
+        posterior = columns + noise / (noise + trusted) * (placement.read(mean) - columns)
+        posterior_std = noise.sqrt() * (prior / (prior + noise)).sqrt()
+        on_lines, elsewhere = posterior @ placement.pick, 1 - placement.fired
+        mean = add_product(on_lines, elsewhere, mean)
+        return mean, add_product(posterior_std @ placement.pick, elsewhere, std), on_lines
 
-def _moved(image: Tensor, right: Tensor, down: Tensor, layout: Layout) -> Tensor:
-    """Reads `image` at displacements (batch, depth, cell), never past its outermost pixels."""
-    grid = [  # clamping here is quicker than grid_sample's own padding
-        (shift @ layout.across + own).clamp(own.min(), own.max())
-        for shift, own in ((right, layout.lines), (down, layout.rows))
-    ]
-    return F.grid_sample(image[:, None], torch.stack(grid, -1), align_corners=False).squeeze(1)
-
-
-def _curvature(image: Tensor) -> Tensor:
-    """The second difference across lines. Adding it blurs, and subtracting it sharpens."""
-    edged = F.pad(image, (1, 1), "replicate")
-    return edged[..., 2:] + edged[..., :-2] - 2 * image
-
-
-def _mix(image: Tensor, gains: Sequence[Tensor], terms: Sequence[Tensor]) -> Tensor:
-    for gain, term in zip(gains, terms, strict=True):
-        image = image + gain * term
-    return image
-
-
-def _clip(image: Tensor) -> Tensor:
-    """Clips to [0, 1]. In training a little gradient passes, so that black pixels can revive."""
-    clipped = image.clamp(0, 1)
-    return (
-        clipped.lerp(clipped.detach() + image - image.detach(), 0.1)
-        if image.requires_grad
-        else clipped
-    )
+    def entry_points(self) -> dict[str, EntryPoint]:
+        """`start` and `step`, as `lines.models.recurrent` runs them."""
+        inputs = {"lines": (torch.tensor([[3, 9, 20]]), (None, "k"))}
+        inputs |= {
+            name: (torch.rand(1, 21, 3), (None, "depth", "k")) for name in ("columns", "noise")
+        }
+        return recurrent_entry_points(self, torch.zeros(1, 21, 40), inputs)

@@ -1,0 +1,103 @@
+"""How the neural filter is trained and validated."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar, cast
+
+import numpy as np
+from torch import Tensor
+
+from sonoloop.files.collection import Recording
+from sonoloop.lines.networks.filter import NeuralFilter
+from sonoloop.lines.training.clips import Footage
+from sonoloop.lines.training.lanes import Lane, lane_losses
+from sonoloop.lines.training.rollouts import ClosedLoop, Rollout, Scanner
+from sonoloop.lines.training.validation import Validation
+from sonoloop.networks.weights import Stored
+from sonoloop.training.fit import Job
+
+N = TypeVar("N", bound=Stored)
+
+SCANNERS = {  # and the share of steps that each takes part in
+    Scanner(): 1.0,
+    Scanner(noisy=0.3): 0.55,
+    Scanner(budgets=(4,)): 0.25,
+    Scanner(group=4, noisy=0.25): 0.45,
+    Scanner(budgets=(12, 5, 2, 9, 20, 6)): 0.22,
+    Scanner(budgets=(14, 14, 14, 28, 28, 56)): 0.1,
+    Scanner(budgets=(0, 7, 0, 0, 7, 7), group=4, noisy=1.0): 0.15,
+    Scanner(budgets=(14,), shape=(64, 224)): 0.08,
+    Scanner(budgets=(2, 3, 4), group=2, shape=(90, 56)): 0.1,
+    Scanner(budgets=(8, 8, 8, 8, 28, 28), shape=(256, 128), noisy=0.5): 0.1,
+}
+UNROLL = 6  # frames that a gradient flows back through
+EPISODES = {"cpu": 2, "cuda": 16}  # in each lane
+RATE = 3e-3
+EASY = 6e-5  # a squared error (42 dB) below which a frame has little more to teach
+ROUNDING = 1e-6  # the variance of rounding to 8 bits
+TAILS = 30.0  # Student's degrees of freedom: nearly Gaussian, but a cut cannot swamp a step
+GROSS_ERROR, GROSS_DEVIATIONS, GROSS_COST = 0.12, 3.3, 20.0  # a miss that the belief must own to
+
+
+def log_error(image: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+    """PSNR, up to sign and scale."""
+    return ((weight * (image - truth).square()).mean((-2, -1)) + EASY).log().mean()
+
+
+def spread_loss(mean: Tensor, variance: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+    """The negative log-likelihood, and a cost for sure but large errors. It trains the variance."""
+    squared, variance = (mean.detach() - truth).square(), variance + ROUNDING
+    ratio = squared / variance
+    gross = (ratio / GROSS_DEVIATIONS**2).clamp(min=1).log() * (squared > GROSS_ERROR**2)
+    return (weight * (variance.log() + TAILS * (ratio / TAILS).log1p() + GROSS_COST * gross)).mean()
+
+
+def filter_loss(network: NeuralFilter, rollout: Rollout) -> Tensor:
+    truth, weight, estimate, _ = rollout
+    now, then = (truth[:-1], weight[:-1]), (truth[1:], weight[1:])
+    return (
+        log_error(estimate.mean, *now)
+        + 0.05 * log_error(estimate.forecast_mean, *then)
+        + 0.1 * spread_loss(estimate.mean, estimate.std.square(), *now)
+        + 0.03 * spread_loss(estimate.forecast_mean, estimate.forecast_variance, *then)
+    )
+
+
+def closed_loop_losses(
+    network: N,
+    loss: Callable[[N, Rollout], Tensor],
+    train: Sequence[Recording],
+    others: Sequence[Recording],
+    frames: int,
+    rng: np.random.Generator,
+    fixed: NeuralFilter | None = None,
+) -> Iterator[Tensor]:
+    """`loss` on rollouts of `frames`, without end. The filter is `fixed`, or else `network`."""
+
+    def filter_of(network: N) -> NeuralFilter:
+        return fixed or cast(NeuralFilter, network)
+
+    def advance(loop: ClosedLoop, network: N, carried: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        carried, rollout = loop.advance(filter_of(network), carried)
+        return carried, loss(network, rollout)
+
+    footage, lanes = Footage(train, others, network.device), []
+    for scanner, share in SCANNERS.items():
+        loop = ClosedLoop(scanner, footage, EPISODES.get(network.device.type, 2), frames)
+        lanes.append(Lane(partial(advance, loop), loop.start(filter_of(network)), share))
+    return lane_losses(network, lanes, rng)
+
+
+def filter_job(
+    start: str | None,
+    train: Sequence[Recording],
+    others: Sequence[Recording],
+    held_out: Sequence[Recording],
+) -> Job[NeuralFilter]:
+    """Trains the filter in the closed loop, new or from the weights `start`."""
+
+    def losses(network: NeuralFilter, rng: np.random.Generator) -> Iterator[Tensor]:
+        return closed_loop_losses(network, filter_loss, train, others, UNROLL, rng)
+
+    rate = RATE if start is None else RATE / 6  # or it forgets too much
+    return Job(NeuralFilter.for_training(start), losses, Validation(held_out).of_filter, rate)
