@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 BEST_QUALITY, WORST_QUALITY = 92, 40  # of JPEG; at 92 a grey level is about 1 in 255 off
-# What one stream may add to a page. A browser opens five such streams in about two seconds.
-MOST_BYTES = 40 * 2**20
+# What one stream may add to a page. Chromium reads about 150 MB of a page in a second.
+MOST_BYTES = 64 * 2**20
 SMALLEST_SIDE = 128  # pixels, below which a picture is never shrunk
 LONGEST_SIDE = 16384  # pixels of a canvas, in Safari
 IN_MEMORY = 2**20  # bytes, beyond which a stream moves to a nameless temporary file

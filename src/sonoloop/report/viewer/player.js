@@ -51,8 +51,13 @@ export class Player {
     for (const [index, viewport] of viewports.entries()) viewport.draw(frame, pictures[index]);
     this.element.dataset.frame = cursor.length ? cursor.number(frame) : "";
     for (const mMode of this.mModes) mMode.update();
-    if (frame !== cursor.frame) return;
-    for (const ahead of FRAMES_AHEAD) if (frame + ahead >= 0) gatherAll(frame + ahead);
+    // One frame at a time, and after the screen is refreshed, so that a leap never waits for these.
+    requestAnimationFrame(async () => {
+      for (const near of FRAMES_AHEAD.map((ahead) => frame + ahead)) {
+        await new Promise((wake) => setTimeout(wake));
+        if (frame === cursor.frame && near >= 0) await gatherAll(near);
+      }
+    });
   });
 
   setLine(camera, ends) {
