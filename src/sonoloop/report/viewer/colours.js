@@ -22,15 +22,16 @@ const STOPS = {
 
 function table(stops) {
   const channel = (stop, index) => Number.parseInt(stops[stop].substr(1 + 2 * index, 2), 16);
-  return Uint8Array.from({ length: 3 * 256 }, (_, entry) => {
-    const along = (Math.floor(entry / 3) / 255) * (stops.length - 1);
+  return Uint8Array.from({ length: 4 * 256 }, (_, entry) => {
+    if (entry % 4 === 3) return 255;
+    const along = (Math.floor(entry / 4) / 255) * (stops.length - 1);
     const stop = Math.min(Math.floor(along), stops.length - 2);
-    const [from, to] = [channel(stop, entry % 3), channel(stop + 1, entry % 3)];
+    const [from, to] = [channel(stop, entry % 4), channel(stop + 1, entry % 4)];
     return Math.round(from + (to - from) * (along - stop));
   });
 }
 
-/** For each scale, the red, green and blue of its 256 levels. */
+/** For each scale, the RGBA of its 256 levels. */
 export const SCALES = Object.fromEntries(
   Object.entries(STOPS).map(([name, stops]) => [name, table(stops)]),
 );

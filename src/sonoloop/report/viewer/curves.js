@@ -63,17 +63,15 @@ export async function heatmapImage({ frames, scale }, store) {
   const [rows, columns] = store.streams[frames].shape;
   const levels = await store.picture(frames, 0);
   const image = new ImageData(Math.min(columns, MOST_COLUMNS), rows);
+  const pixels = new Uint32Array(image.data.buffer);
+  const colours = new Uint32Array(SCALES[scale].buffer);
   const edge = (x) => Math.floor((x * columns) / image.width);
   for (let row = 0; row < rows; row++) {
     for (let x = 0; x < image.width; x++) {
       let total = 0;
       for (let column = edge(x); column < edge(x + 1); column++)
         total += levels[row * columns + column];
-      const level = 3 * Math.round(total / (edge(x + 1) - edge(x)));
-      const at = 4 * (row * image.width + x);
-      for (let channel = 0; channel < 3; channel++)
-        image.data[at + channel] = SCALES[scale][level + channel];
-      image.data[at + 3] = 255;
+      pixels[row * image.width + x] = colours[Math.round(total / (edge(x + 1) - edge(x)))];
     }
   }
   const canvas = html("canvas", { width: image.width, height: rows });

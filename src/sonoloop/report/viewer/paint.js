@@ -1,9 +1,8 @@
 // Turns a panel's picture and overlays into coloured pixels.
 
 import { COLOURS, SCALES } from "viewer/colours.js";
-import { OUTSIDE } from "viewer/sampling.js";
+import { HALF, OUTSIDE } from "viewer/sampling.js";
 
-const HALF = 128; // the level at which a mask is on
 const TINT = 0.4;
 const SCALE_OVERLAY = 0.65;
 const HATCH = { period: 7, ground: [30, 38, 56] };
@@ -14,15 +13,14 @@ function blend(pixels, point, colours, at, opacity) {
   }
 }
 
-// Each takes the overlay's level at every point, and the raster's width and pixels a CSS pixel.
+// Each takes the overlay's `levels()` at every point or the points that it `covers()`, and the
+// raster's width and its pixels to a CSS pixel.
 const STYLES = {
-  tint(pixels, levels, { colour, where }) {
-    const opacity = where == null ? TINT : 1;
-    for (let i = 0; i < levels.length; i++) {
-      if (levels[i] >= HALF) blend(pixels, i, COLOURS[colour], 0, opacity);
-    }
+  tint(pixels, { covers }, { colour, where }) {
+    for (const i of covers()) blend(pixels, i, COLOURS[colour], 0, where == null ? TINT : 1);
   },
-  outline(pixels, levels, { colour }, { width, density }) {
+  outline(pixels, overlay, { colour }, { width, density }) {
+    const levels = overlay.levels();
     const near = Math.round(2 * density);
     const above = near * width;
     for (let i = above; i < levels.length - above; i++) {
@@ -33,19 +31,18 @@ const STYLES = {
       }
     }
   },
-  hatch(pixels, levels, { colour }, { width, density }) {
-    for (let i = 0; i < levels.length; i++) {
-      if (levels[i] < HALF) continue;
+  hatch(pixels, { covers }, { colour }, { width, density }) {
+    for (const i of covers()) {
       blend(pixels, i, HATCH.ground, 0, 1);
       const diagonal = ((i % width) + Math.floor(i / width)) / density;
       if (diagonal % HATCH.period < 1.5) blend(pixels, i, COLOURS[colour], 0, 0.7);
     }
   },
-  scale(pixels, levels, { layer, where }) {
-    const colours = SCALES[layer.scale];
+  scale(pixels, overlay, { layer, where }) {
+    const [levels, colours] = [overlay.levels(), SCALES[layer.scale]];
     const opacity = where == null ? SCALE_OVERLAY : 1;
     for (let i = 0; i < levels.length; i++) {
-      if (levels[i] !== OUTSIDE) blend(pixels, i, colours, 3 * levels[i], opacity);
+      if (levels[i] !== OUTSIDE) blend(pixels, i, colours, 4 * levels[i], opacity);
     }
   },
 };
@@ -63,31 +60,37 @@ export async function gather(panel, frame, { store, switches }) {
   return new Map(indices.map((index, order) => [index, pictures[order]]));
 }
 
+const masks = new WeakMap();
+
+/** The layer that places an overlay's `where`. */
+function maskOf(overlay) {
+  const { layer, where } = overlay;
+  if (!masks.has(overlay)) masks.set(overlay, { ...layer, frames: where, smooth: false });
+  return masks.get(overlay);
+}
+
 /** RGBA at the `points` of a raster, from the `pictures` that `gather` gave. */
 export function paint(panel, pictures, raster, { store, switches, slices }) {
   const { points } = raster;
-  const sample = (layer, index, smooth) =>
-    points.sample(layer, store.streams[index], pictures.get(index), slices, smooth);
+  const source = (layer) => [
+    layer,
+    store.streams[layer.frames],
+    pictures.get(layer.frames),
+    slices,
+  ];
   const pixels = new Uint8ClampedArray(4 * points.length);
   if (!pictures.get(panel.picture.frames)) return pixels;
-  const base = sample(panel.picture, panel.picture.frames);
-  const colours = SCALES[panel.picture.scale];
-  for (let i = 0; i < base.length; i++) {
-    pixels[4 * i + 3] = 255;
-    if (base[i] === OUTSIDE) continue;
-    pixels[4 * i] = colours[3 * base[i]];
-    pixels[4 * i + 1] = colours[3 * base[i] + 1];
-    pixels[4 * i + 2] = colours[3 * base[i] + 2];
-  }
+  const base = points.sample(...source(panel.picture));
+  const colours = new Uint32Array(SCALES[panel.picture.scale].buffer);
+  const [black] = new Uint32Array(SCALES.grey.buffer);
+  const words = new Uint32Array(pixels.buffer);
+  for (let i = 0; i < base.length; i++) words[i] = base[i] === OUTSIDE ? black : colours[base[i]];
   for (const overlay of shownOf(panel, "Overlay", switches)) {
-    const { layer, where } = overlay;
-    if (!pictures.get(layer.frames)) continue;
-    const levels = sample(layer, layer.frames);
-    if (pictures.get(where)) {
-      const mask = sample(layer, where, false);
-      for (let i = 0; i < mask.length; i++) if (mask[i] < HALF) levels[i] = OUTSIDE;
-    }
-    STYLES[overlay.style](pixels, levels, overlay, raster);
+    if (!pictures.get(overlay.layer.frames)) continue;
+    const only = pictures.get(overlay.where) && points.covered(...source(maskOf(overlay)));
+    const levels = () => points.sample(...source(overlay.layer), only);
+    const covers = () => points.covered(...source(overlay.layer), only);
+    STYLES[overlay.style](pixels, { levels, covers }, overlay, raster);
   }
   return pixels;
 }

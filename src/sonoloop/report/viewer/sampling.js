@@ -3,6 +3,18 @@
 import { geometryOf, planeShape, toLines } from "viewer/geometry.js";
 
 export const OUTSIDE = -1;
+export const HALF = 128; // the level from which a mask is on
+
+/** The indices, of all or `among` some, at which `values` reach `least`. */
+function indicesOf(values, least, among) {
+  const found = new Int32Array((among ?? values).length);
+  let count = 0;
+  for (let n = 0; n < found.length; n++) {
+    const i = among ? among[n] : n;
+    if (values[i] >= least) found[count++] = i;
+  }
+  return found.subarray(0, count);
+}
 
 /** For each point, the sample above and left of it, and how far on it lies, in 256ths. */
 function locate(geometry, [rows, columns], smooth, points) {
@@ -25,7 +37,7 @@ function locate(geometry, [rows, columns], smooth, points) {
       across[i] = (column - (column | 0)) * 256;
     }
   }
-  return { corner, down, across, width: columns };
+  return { corner, down, across, width: columns, inside: indicesOf(corner, 0) };
 }
 
 /** The slice of a volume at `position` along the axis `cut`. */
@@ -45,6 +57,7 @@ function slice(levels, shape, cut, position) {
 /** Points of a panel, which remember where they fall in each layer. */
 export class Points {
   #located = new Map();
+  #covered = new Map();
 
   constructor(rows, columns) {
     this.rows = rows;
@@ -52,16 +65,21 @@ export class Points {
     this.length = rows.length;
   }
 
-  /** The level at each point, or OUTSIDE. `slices` is the position along each axis of a volume. */
-  sample(layer, stream, picture, slices, smooth = layer.smooth) {
-    const place = [geometryOf(layer, stream), planeShape(layer, stream), smooth];
+  /**
+   * The level at each point, or OUTSIDE. `slices` is the position along each axis of a volume.
+   * With `only`, the indices of some points, the others count as outside.
+   */
+  sample(layer, stream, picture, slices, only) {
+    const place = [geometryOf(layer, stream), planeShape(layer, stream), layer.smooth];
     const key = JSON.stringify(place);
     if (!this.#located.has(key)) this.#located.set(key, locate(...place, this));
-    const { corner, down, across, width } = this.#located.get(key);
+    const { corner, down, across, width, inside } = this.#located.get(key);
     const { cut } = layer;
     const levels = cut == null ? picture : slice(picture, stream.shape, cut, slices[cut]);
     const result = new Int16Array(corner.length).fill(OUTSIDE);
-    for (let i = 0; i < corner.length; i++) {
+    const wanted = only ?? inside;
+    for (let n = 0; n < wanted.length; n++) {
+      const i = wanted[n];
       const at = corner[i];
       if (at === OUTSIDE) continue;
       const x = across[i];
@@ -73,5 +91,13 @@ export class Points {
       result[i] = (upper * (256 - y) + lower * y + 32768) >> 16;
     }
     return result;
+  }
+
+  /** The indices of the points that a mask covers. Those of a still mask are remembered. */
+  covered(layer, stream, picture, slices, only) {
+    const find = () => indicesOf(this.sample(layer, stream, picture, slices, only), HALF, only);
+    if (stream.count !== 1 || layer.cut != null || only) return find();
+    if (!this.#covered.has(layer)) this.#covered.set(layer, find());
+    return this.#covered.get(layer);
   }
 }

@@ -1,13 +1,20 @@
 // Says whether what the live page shows is live.
 
-import { setText } from "viewer/dom.js";
+import { clamp, setText } from "viewer/dom.js";
 
-const STALE_SECONDS = 1;
+const STALE_SECONDS = { least: 1, most: 5 };
 const SILENT_SECONDS = 1.5; // the server speaks five times a second
 
 function ago(seconds) {
   if (seconds < 120) return `${Math.max(seconds, 0).toFixed(seconds < 10 ? 1 : 0)} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+/** The age at which a picture is stale. A slow scanner, such as of volumes, gets longer. */
+function patience({ steps }) {
+  const gaps = steps.slice(-6).map((step, i, recent) => (step.time - recent[i - 1]?.time) / 1000);
+  const usual = gaps.length > 3 ? Math.min(...gaps.slice(1)) : 0;
+  return clamp(2.5 * usual, STALE_SECONDS.least, STALE_SECONDS.most);
 }
 
 /** `news` is the server's last word, heard at the time `heard`. Says whether the server is up. */
@@ -20,7 +27,7 @@ export function showStatus(news, heard, reel) {
   if (!isUp) [state, words] = ["down", "Not live. The server does not answer."];
   else if (!news.connected) [state, words] = ["disconnected", "Not live. No scanner is connected."];
   else if (isFrozen) [state, words] = ["frozen", "Frozen. A scanner is connected."];
-  else if (!reel.current || age > STALE_SECONDS) {
+  else if (!reel.current || age > patience(reel)) {
     [state, words] = ["waiting", "Not live. A scanner is connected, but no frame is coming."];
   }
   const { body } = document;
