@@ -51,15 +51,21 @@ def _episodes(network: FovealNetwork, coefficients: Tensor) -> tuple[Tensor, Ten
     n, device, fixations = len(coefficients), network.device, network.pyramid.fixations
     read = network.exposure.T[network.routes[-1, :1]].expand(n, -1)
     curiosity = CURIOSITY * (1 + 5 * (torch.rand(LONGEST, n, 1, device=device) < 0.05))
-    reads, beliefs = [], []
+    active, reads, beliefs = torch.arange(n, device=device), [], []
+    log_q = torch.zeros(n, len(network.prototypes), device=device)
     for step in range(min(LONGEST, fixations)):
-        logits, gains = network(coefficients, read)
+        logits, gains = network(coefficients[active], known := read[active])
         reads.append(read)
-        beliefs.append(logits.log_softmax(1))
-        wish = network.preference(logits, gains, read)
-        wish = wish * (curiosity[step] * torch.randn_like(wish)).exp()
-        unvisited = 1 - read[:, -fixations:]  # a fixation's finest triplet is its alone
-        read = read.maximum(network.exposure.T[(wish * unvisited).argmax(1)])
+        beliefs.append(log_q := log_q.index_copy(0, active, logits.log_softmax(1)))
+        wish = network.preference(logits, gains, known)
+        wish = wish * (curiosity[step, active] * torch.randn_like(wish)).exp()
+        unvisited = 1 - known[:, -fixations:]  # a fixation's finest triplet is its alone
+        exposed = network.exposure.T[(wish * unvisited).argmax(1)]
+        read = read.index_copy(0, active, known.maximum(exposed))
+        if device.type == "cpu":  # a GPU would lose more by waiting for the count than it saves
+            active = active[_entropy(log_q[active]) >= CERTAIN]
+            if not len(active):
+                break
     return torch.stack(reads), torch.stack(beliefs)
 
 

@@ -119,8 +119,8 @@ class VentricleLog:
         unread = [f for f in self.findings if f.reason and f.view != "undecided"]
         verdicts = Counter((f.view, f.reason) for f in telling or unread).most_common(1)
         view, reason = verdicts[0][0] if verdicts else ("undecided", REASONS["undecided"])
-        lists = {
-            name: np.where(has_number, curve, None).tolist() if telling else []  # type: ignore[call-overload]
+        lists: dict[str, Any] = {
+            name: [None if np.isnan(x) else x for x in curve.tolist()] if telling else []
             for name, curve in curves.items()
         }
         return lists | {"beats": self.beats(), "view": view, "reason": reason or None}

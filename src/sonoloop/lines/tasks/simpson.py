@@ -1,6 +1,7 @@
 """The area of an outline on scan lines, and its volume by Simpson's method of discs."""
 
 from functools import lru_cache
+from math import radians
 
 import numpy as np
 
@@ -13,7 +14,7 @@ DISCS = 20  # as echocardiography's guidelines have
 def samples(sector: Sector, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's position (depth, line, 2) and area (depth, line), in the sector's own unit."""
     radius, step = np.linspace(sector.near, sector.far, shape[0], retstep=True)
-    angle, turn = np.linspace(*np.radians([sector.left, sector.right]), shape[1], retstep=True)
+    angle, turn = np.linspace(radians(sector.left), radians(sector.right), shape[1], retstep=True)
     position = radius[:, None, None] * np.stack([np.cos(angle), np.sin(angle)], -1)
     return position, np.broadcast_to(radius[:, None] * step * turn, shape)
 
