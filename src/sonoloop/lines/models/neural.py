@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 # Kalman model's fit: {length, as a share of the width: share of the variance}.
 CORRELATION = {1e-4: 0.05, 0.016: 0.15, 0.032: 0.5, 0.064: 0.3}
 KNOWLEDGE_KEPT = 0.7  # from one frame to the next
+RENEWAL = np.pi / 2  # the turn of a sample's noise on a fired line, which replaces it
 
 
 class NeuralState(NamedTuple):
     recurrence: Recurrence
     arrays: Arrays
     staleness: np.ndarray  # (line,): 1 for a line that nothing is known of
+    phase: np.ndarray  # (line,): of the samples' noise
     frame: int
 
 
@@ -63,8 +65,8 @@ class NeuralModel:
         self, shape: tuple[int, ...], rng: np.random.Generator
     ) -> tuple[NeuralState, Forecast]:
         recurrence = Recurrence(self.network, shape)
-        arrays, images = recurrence.start()
-        state = NeuralState(recurrence, arrays, np.ones(shape[1], np.float32), 0)
+        (arrays, images), zero = recurrence.start(), np.zeros(shape[1], np.float32)
+        state = NeuralState(recurrence, arrays, zero + 1, zero, 0)
         return state, _forecast(state, images)
 
     def update(
@@ -82,19 +84,20 @@ class NeuralModel:
             blank = np.zeros((len(columns), 1), np.float32)
             inputs = {"lines": np.array([-1]), "columns": blank, "noise": blank}
         arrays, images = state.recurrence.step(state.arrays, **inputs)
-        left = state.staleness * (1 - _correlation(len(state.staleness))[lines] ** 2).prod(0)
-        state = NeuralState(
-            state.recurrence, arrays, 1 - KNOWLEDGE_KEPT * (1 - left), state.frame + 1
-        )
-        draw = partial(self._draw, images["mean"], images["std"])
-        return state, LineBelief(
-            images["mean"], images["std"], lines, _forecast(state, images), draw
-        )
+        unexplained = (1 - _correlation(len(state.phase))[lines] ** 2).prod(0)
+        staleness = 1 - KNOWLEDGE_KEPT * (1 - state.staleness * unexplained)
+        # With one seed, a sample would return to the same invented speckle after each visit of a
+        # line, and an M-mode would be dotted. So its noise is replaced where lines were fired.
+        phase = (state.phase + RENEWAL * (1 - unexplained)) % (2 * np.pi)
+        draw = partial(self._draw, images["mean"], images["std"], state.phase)
+        state = NeuralState(state.recurrence, arrays, staleness, phase, state.frame + 1)
+        forecast = _forecast(state, images)
+        return state, LineBelief(images["mean"], images["std"], lines, forecast, draw)
 
     def _draw(
-        self, mean: np.ndarray, std: np.ndarray, n: int, rng: np.random.Generator
+        self, mean: np.ndarray, std: np.ndarray, phase: np.ndarray, n: int, rng: np.random.Generator
     ) -> np.ndarray:
-        return self.sampler.draw(mean, std, n, rng)
+        return self.sampler.draw(mean, std, n, rng, phase)
 
 
 def _forecast(state: NeuralState, images: Arrays) -> Forecast:

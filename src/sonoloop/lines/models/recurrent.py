@@ -18,6 +18,11 @@ Arrays = dict[str, np.ndarray]
 ONE_THREAD_PIXELS = 40_000  # measured: in smaller images, threads only wait for each other
 
 
+def threads_for(image: np.ndarray) -> int:
+    """The `threads` to ask of `Network.function` for such images, where 0 means all."""
+    return int(image.size <= ONE_THREAD_PIXELS)
+
+
 def open_network(
     kind: str, weights: str | Path | ModelFile | None, definition: Definition, device: str
 ) -> Network:
@@ -42,7 +47,7 @@ class Recurrence:
             f"{name}.{axis}": n for name, x in state.items() for axis, n in enumerate(x.shape)
         }
         self._sizes["depth"], self._sizes["width"] = self.shape
-        self._sizes["threads"] = 1 if blank.size <= ONE_THREAD_PIXELS else 0
+        self._sizes["threads"] = threads_for(blank)
         self.network.function("step", **self._sizes)
         return state, images
 

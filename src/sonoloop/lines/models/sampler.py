@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sonoloop.lines.models.recurrent import open_network
+from sonoloop.lines.models.recurrent import open_network, threads_for
 from sonoloop.networks.storage import ModelFile
 
 if TYPE_CHECKING:
@@ -28,12 +28,26 @@ class Sampler:
         self.network = open_network("sampler", weights, _definition, device)
 
     def draw(
-        self, mean: np.ndarray, std: np.ndarray, n: int, rng: np.random.Generator
+        self,
+        mean: np.ndarray,
+        std: np.ndarray,
+        n: int,
+        rng: np.random.Generator,
+        phase: np.ndarray | None = None,
     ) -> np.ndarray:
-        """`n` frames (n, depth, line) from the belief with this `mean` and `std` (depth, line)."""
-        function = self.network.function(depth=mean.shape[0], width=mean.shape[1])
+        """`n` frames (n, depth, line) from the belief with this `mean` and `std` (depth, line).
+
+        `phase` (line,) turns each line's noise towards a second draw, and a quarter turn replaces
+        it. The noise stays white, so this changes only how successive frames go together.
+        """
+        function = self.network.function(
+            threads=threads_for(mean), depth=len(mean), width=mean.shape[1]
+        )
         frames = []
         for done in range(0, n, AT_ONCE):
-            noise = rng.standard_normal((min(AT_ONCE, n - done), NOISES, *mean.shape), "f")
+            shape = min(AT_ONCE, n - done), NOISES, *mean.shape
+            noise = rng.standard_normal(shape, "f")
+            if phase is not None:
+                noise = np.cos(phase) * noise + np.sin(phase) * rng.standard_normal(shape, "f")
             frames.append(function(mean=mean[None], std=std[None], noise=noise)["frames"])
         return np.concatenate(frames)
