@@ -19,7 +19,7 @@ from sonoloop.lines.models import LineModel, update
 from sonoloop.lines.models.calibration import inflate_variance, innovation_ratio
 from sonoloop.lines.models.catalogue import load_model
 from sonoloop.lines.specification import AgentSpec
-from sonoloop.lines.tasks.catalogue import TaskFunction, load_task
+from sonoloop.lines.tasks.catalogue import Task, TaskFunction, load_task
 from sonoloop.plugins import import_object, names_code
 from sonoloop.settings import checked
 
@@ -37,7 +37,7 @@ class LineAgent:
         target_error: In place of `budget`, a mean absolute error to hold, of the [0, 1] scale.
         group: The neighbouring lines that one transmit gives; in a volume, (azimuth, elevation).
         noise: The standard deviation of a measured sample, on the [0, 1] scale.
-        task: "ventricle", or a function from a PyTorch image to the number to scan for.
+        task: "ventricle", its segmenter's file, or a function from a PyTorch image to a number.
         model: A name, the path of trained weights, or a `LineModel`.
         policy: A name or a `Policy`.
         seed: The same seed gives the same run.
@@ -53,7 +53,7 @@ class LineAgent:
         target_error: float | None = None,
         group: int | tuple[int, ...] = 1,
         noise: float = 0.0,
-        task: str | TaskFunction | None = None,
+        task: str | Path | Task | TaskFunction | None = None,
         model: str | Path | LineModel | None = None,
         policy: str | Policy = "information",
         seed: int | None = 0,
@@ -91,11 +91,13 @@ class LineAgent:
         home: Path | None = None,
         geometry: "Geometry | None" = None,
         objects: Mapping[str, Any] | None = None,
+        in_millimetres: bool = False,
     ) -> Self:
         """The agent that `spec` describes. A part that is `module:object` is imported.
 
         So `spec` must come from the user, and never from the wire or a run file. Modules are
-        sought in the folder `home` first. `geometry` tells a task how the lines are laid out.
+        sought in the folder `home` first. `geometry` tells a task how the lines are laid out,
+        and `in_millimetres` that it is to scale.
         `objects` are parts that the caller has already, under the names that `spec` gives them.
         """
         options: dict[str, Any] = asdict(spec)
@@ -107,7 +109,7 @@ class LineAgent:
         if (samples := options.pop("samples")) is not None:
             options["model"] = load_model(spec.model_name, spec.device, spec.shape, samples)
         if options["task"] is not None:
-            options["task"] = load_task(options["task"], spec.device, geometry)
+            options["task"] = load_task(options["task"], spec.device, geometry, in_millimetres)
         agent = cls(**options)
         agent.spec = spec
         return agent

@@ -16,7 +16,7 @@ from sonoloop.files.runs import RunWriter
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.belief import LineBelief
 from sonoloop.lines.evaluation.storing import stored_frame, stored_settings
-from sonoloop.lines.tasks.catalogue import TASK_NAMES, load_task
+from sonoloop.lines.tasks.catalogue import load_task, log_for
 from sonoloop.link.igtl import Placed
 from sonoloop.link.placing import layout_of
 from sonoloop.link.recording import Recorder
@@ -55,9 +55,10 @@ class LineSession(Session):
 
     def _lay_out(self, geometry: object, depth: object) -> None:
         self.layout = layout_of(self.agent.shape, geometry, depth)
-        if self.agent.spec.task in TASK_NAMES:  # areas depend on how the lines lie
+        task, device = self.agent.spec.task, self.agent.spec.device
+        if task and log_for(self.agent.task):  # its areas depend on how the lines lie
             self.agent.task = load_task(
-                self.agent.spec.task, self.agent.spec.device, self.layout.geometry
+                task, device, self.layout.geometry, self.layout.in_millimetres
             )
 
     def scene(self) -> "Scene":
@@ -76,10 +77,13 @@ class LineSession(Session):
     def action(self) -> dict[str, Any]:
         if self._action is None:
             start, self._chosen_by = perf_counter(), self.agent.spec
-            self._action = {"lines": self.agent.act().tolist(), "shape": self.agent.shape}
+            self._action = self._choose()
             self._choosing = perf_counter() - start
         fault = self.recorder and self.recorder.fault
         return self._action | {"warning": fault} if fault else self._action
+
+    def _choose(self) -> dict[str, Any]:
+        return {"lines": self.agent.act().tolist(), "shape": self.agent.shape}
 
     def most_values(self, fired: Any) -> int:
         count = len(fired if isinstance(fired, list) else self.action()["lines"])
@@ -88,6 +92,14 @@ class LineSession(Session):
     def perceive(self, pixels: np.ndarray, fired: Any) -> dict[str, np.ndarray]:
         self.action()
         start, heard = perf_counter(), monotonic()
+        belief = self._update(pixels, fired)
+        self._belief, self._used, self._action = belief, self._chosen_by, None
+        self._seconds = self._choosing + perf_counter() - start
+        self._first_heard = self._first_heard or heard
+        self._time = heard - self._first_heard
+        return {"RECONSTRUCTION": belief.mean, "UNCERTAINTY": belief.std}
+
+    def _update(self, pixels: np.ndarray, fired: Any) -> LineBelief:
         if len(pixels) != 1:
             raise InputError("lines must come as one slice: i across the lines, j down them")
         if not (fired is None or (isinstance(fired, list) and all(type(x) is int for x in fired))):
@@ -101,11 +113,8 @@ class LineSession(Session):
             depth=self.agent.shape[0],
         )
         belief = self.agent.perceive(columns, fired)
-        self._belief, self._used, self._white, self._action = belief, self._chosen_by, white, None
-        self._seconds = self._choosing + perf_counter() - start
-        self._first_heard = self._first_heard or heard
-        self._time = heard - self._first_heard
-        return {"RECONSTRUCTION": belief.mean, "UNCERTAINTY": belief.std}
+        self._white = white
+        return belief
 
     def after_answer(self) -> None:
         if self._belief is None:

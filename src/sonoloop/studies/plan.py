@@ -125,7 +125,12 @@ def _located(
     if model not in objects and not names_code(model) and names_weights(model):
         model = str(home / model.replace("\\", "/"))
         kind = read_model(model).kind
-    return replace(spec, model=model, samples=settings.samples if kind == "diffusion" else None)
+    task = spec.task
+    if task and task.endswith(".safetensors"):
+        task = str(home / task.replace("\\", "/"))
+    return replace(
+        spec, model=model, task=task, samples=settings.samples if kind == "diffusion" else None
+    )
 
 
 def _recordings(patterns: tuple[str, ...], home: Path) -> list[Path]:

@@ -57,6 +57,7 @@ def tabulate(study: Study, results: Mapping[str, Result]) -> Tables:
             result, given = results[cell.key], cell.agent.to_dict()
             row = {name: given.get(name) for name in SETTINGS} | result.get("summary", {})
             row |= {"recording": label, "model": models[cell.agent.model_name]}
+            row["task"] = row["task"] and Path(row["task"]).name
             if isinstance(group := cell.agent.group, tuple):
                 row["group"] = "x".join(map(str, group))
             runs.append(row | ({"error": result["error"]} if "error" in result else {}))

@@ -32,7 +32,9 @@ def play(
     """
     spec = checked(AgentSpec, agent)
     source = open_source(file, spec.shape, geometry, axes, depth)
-    lines = LineAgent.from_spec(spec, geometry=source.geometry)
+    lines = LineAgent.from_spec(
+        spec, geometry=source.geometry, in_millimetres=bool(source.millimetres)
+    )
     pictures = LivePictures(lines, show, dehaze, source.geometry, source.millimetres, source.valid)
     with closing(View(pictures.scene, port, connected=True)) as view:
         announce(f"Open {view.url}")

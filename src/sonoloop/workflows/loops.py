@@ -16,6 +16,7 @@ from sonoloop.files.survey import Survey, survey
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.evaluation.replay import resample
 from sonoloop.lines.specification import AgentSpec
+from sonoloop.lines.tasks.catalogue import log_for
 from sonoloop.link.showing import dehazer, picture_of, what_to_show
 from sonoloop.report.panels import LinePanels
 from sonoloop.report.scan import LIVE_LABELS, ScanReport
@@ -35,7 +36,9 @@ def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -
     exports = export_paths(folder, options.export)
     recording = survey(file, options.geometry, options.axes, options.depth)
     geometry, length = recording.geometry, recording.length
-    agent = LineAgent.from_spec(spec, geometry=recording.layout or geometry)
+    agent = LineAgent.from_spec(
+        spec, geometry=recording.layout or geometry, in_millimetres=recording.layout is not None
+    )
     show = what_to_show(agent, options.show)
     valid = resample(recording, spec.shape).valid
     settings = options.settings(agent) | {"show": show, "frame_rate": recording.cine.rate}
@@ -44,7 +47,7 @@ def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -
     panels = LinePanels(geometry, valid, LIVE_LABELS[show] + ", dehazed" * options.dehaze)
     work = Reconstruction(agent, valid, options.own_metrics())
     clear, clear_later = (dehazer(agent, geometry) if options.dehaze else None for _ in range(2))
-    ventricle = _ventricle_log(agent, recording)
+    ventricle = log_for(agent.task)
     frames = resample(recording, spec.shape, report.passing(recording.cine.frames())).frames
     writer = RunWriter(
         folder / RUN, spec.shape, describe(geometry), settings, recording.pixel_size, valid
@@ -57,7 +60,7 @@ def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -
             dehazed = clear(shown) if clear else None
             outline = getattr(belief.finding, "mask", None)
             if ventricle is not None:
-                ventricle.add(belief)
+                ventricle.add(belief, (mean, std))
             report.add_live(belief.mean, belief.std, belief.lines, shown, dehazed, outline)
             report.add_reviewed(mean, std)
             if exports:
@@ -80,14 +83,6 @@ def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -
         figures |= ventricle.figures() | {"notes": [*recording.notes, *ventricle.lines()]}
     report.write(folder / REPORT, work.live, work.reviewed, baselines, sections)
     return figures
-
-
-def _ventricle_log(agent: LineAgent, recording: Survey) -> Any:
-    if agent.spec.task != "ventricle":
-        return None
-    from sonoloop.lines.tasks.beats import VentricleLog
-
-    return VentricleLog()
 
 
 def export_paths(folder: Path, kinds: Sequence[str]) -> list[Path]:

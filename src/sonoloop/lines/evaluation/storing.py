@@ -14,7 +14,10 @@ from sonoloop.lines.specification import AgentSpec
 
 def stored_settings(spec: AgentSpec) -> dict[str, Any]:
     """`spec` for a run file or a report, which do not say where a model's file lay."""
-    return {"seed": -1} | spec.to_dict() | {"model": Path(spec.model_name).name}
+    settings = {"seed": -1} | spec.to_dict()
+    return settings | {
+        part: Path(settings[part]).name for part in settings.keys() & {"model", "task"}
+    }
 
 
 def stored_frame(
