@@ -1,4 +1,4 @@
-"""Where the lines of a volume lie in space, and scan conversion between them and a voxel grid.
+"""Where the lines of a volume lie in space.
 
 A position on the lines is (depth, azimuth, elevation), each from 0 to 1. A position in the probe's
 frame is (x, y, z) in millimetres: x runs with azimuth, y with elevation, and z away from the probe.
@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sonoloop.acoustics.geometry import Geometry, Linear, Sector
 from sonoloop.errors import InputError, lookup
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -128,3 +129,18 @@ def unit_block(shape: tuple[int, ...]) -> Block:
 def sample_points(solid: Solid, shape: tuple[int, ...]) -> np.ndarray:
     """(3, *shape): x, y and z of every sample."""
     return np.array(solid.to_space(*np.ix_(*(np.linspace(0, 1, side) for side in shape))))
+
+
+def slices(solid: Solid | None) -> list[Geometry | None]:
+    """Where a slice across each axis lies in its own plane, in `solid`'s units, if it is flat."""
+    if isinstance(solid, Pyramid):
+        angles = solid.elevation, solid.azimuth
+        return [None, *(Sector(0, 0, solid.near, solid.far, -a / 2, a / 2) for a in angles)]
+    if isinstance(solid, Block):
+        sides = (
+            (solid.width, solid.height),
+            (solid.length, solid.height),
+            (solid.length, solid.width),
+        )
+        return [Linear(0, across, 0, down) for down, across in sides]
+    return [None] * 3

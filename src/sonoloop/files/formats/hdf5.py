@@ -1,5 +1,6 @@
 """HDF5 files with no layout that sonoloop knows, and the care that every HDF5 reader takes."""
 
+from itertools import product, repeat
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,14 @@ import numpy as np
 from sonoloop.errors import InputError
 from sonoloop.files.arrays import Stack, choose
 from sonoloop.files.pixels import check_bytes
+
+BLOSC = 32001  # the number of this HDF5 filter
+FILTER_NAMES = {
+    BLOSC: "Blosc and another filter",
+    32004: "LZ4",
+    32015: "Zstandard",
+    32026: "Blosc2",
+}
 
 
 def members(group: h5py.Group) -> dict[str, Any]:
@@ -26,8 +35,62 @@ def check_stored_here(data: h5py.Dataset, file: h5py.File) -> None:
         raise InputError("its arrays lie in other files")
 
 
-def load_filters() -> None:
-    import hdf5plugin  # noqa: F401 (importing it registers Blosc and other filters)
+def readable(data: h5py.Dataset) -> Any:
+    """`data`, or where h5py cannot decompress it, a stand-in that is indexed alike."""
+    check_stored_here(data, data.file)
+    creation = data.id.get_create_plist()
+    filters = [creation.get_filter(n)[0] for n in range(creation.get_nfilters())]
+    if filters == [BLOSC]:
+        return _BloscArray(data)
+    for number in filters:
+        if not h5py.h5z.filter_avail(number):
+            name = FILTER_NAMES.get(number, f"filter {number}")
+            raise InputError(
+                f"it is compressed with {name}: save it again with gzip, or Blosc alone"
+            )
+    return data
+
+
+class _BloscArray:
+    """A dataset as zea compresses it. An index reads only the chunks of the rows that it names."""
+
+    def __init__(self, data: h5py.Dataset) -> None:
+        self._data, self.shape, self.dtype = data, data.shape, data.dtype
+        self.ndim, self.size = data.ndim, data.size
+        self._held: tuple[int, np.ndarray] | None = None
+        check_bytes(data.chunks[0] * prod(data.shape[1:]) * data.dtype.itemsize)
+        check_bytes(prod(data.chunks) * data.dtype.itemsize)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = (index if isinstance(index, tuple) else (index,)) or (slice(None),)
+        rows = np.arange(len(self))[first]
+        values = np.empty((rows.size, *self.shape[1:]), self.dtype)
+        for place, row in enumerate(rows.ravel().tolist()):
+            within = row % self._data.chunks[0]
+            values[place] = self._slab(row - within)[within]
+        return values[slice(None) if rows.ndim else 0, *rest]
+
+    def _slab(self, start: int) -> np.ndarray:
+        """The chunks that begin at row `start`, joined."""
+        from numcodecs import blosc
+
+        if self._held is None or self._held[0] != start:
+            data, chunks = self._data, self._data.chunks
+            slab = np.full((chunks[0], *self.shape[1:]), data.fillvalue, self.dtype)
+            for corner in product(*map(range, repeat(0), self.shape[1:], chunks[1:])):
+                if data.id.get_chunk_info_by_coord((start, *corner)).size:
+                    skipped, content = data.id.read_direct_chunk((start, *corner))
+                    content = content if skipped else blosc.decompress(content)
+                    chunk = np.frombuffer(content, self.dtype).reshape(chunks)
+                    part = slab[
+                        :, *(slice(at, at + n) for at, n in zip(corner, chunks[1:], strict=True))
+                    ]
+                    part[...] = chunk[*map(slice, part.shape)]
+            self._held = start, slab
+        return self._held[1]
 
 
 def read_hdf5(path: Path, name: str | None = None) -> Stack:
@@ -46,8 +109,7 @@ def read_hdf5(path: Path, name: str | None = None) -> Stack:
         shape, place = data.shape, data.name
 
     def load() -> np.ndarray:
-        load_filters()
         with h5py.File(path) as file:
-            return file[place][()]
+            return readable(file[place])[()]
 
     return Stack(shape, load)

@@ -11,9 +11,9 @@ import numpy as np
 from sonoloop.acoustics.geometry import Sector
 from sonoloop.errors import InputError
 from sonoloop.files import hdf5
-from sonoloop.files.arrays import black_and_white
-from sonoloop.files.formats.hdf5 import check_stored_here, load_filters
-from sonoloop.files.pixels import Cine, check_size, to_bytes
+from sonoloop.files.arrays import Stack, black_and_white
+from sonoloop.files.formats.hdf5 import readable
+from sonoloop.files.pixels import Cine, check_bytes, check_size, to_bytes
 
 VERSION = "0.1.8"  # of zea, whose layout is written
 IMAGES = ("data/image/values", "data/image", "data/image_sc")  # the last two in older files
@@ -40,7 +40,6 @@ def content_of(path: Path) -> Literal["loop", "volumes", "channels", "run"] | No
 
 def images_in(file: h5py.File) -> h5py.Dataset:
     """(time, z, x), or (time, z, x, y) for volumes."""
-    load_filters()
     found = _datasets(file, IMAGES)
     if len(found) > 1:
         choice = found[0].name[1:].replace("/", ".")
@@ -49,7 +48,8 @@ def images_in(file: h5py.File) -> h5py.Dataset:
         if "format_version" in file.attrs:
             raise InputError("it is a run file, which `sonoloop review` reads")
         raise InputError("it holds channel data and no images; `sonoloop scan` beamforms them")
-    check_stored_here(data := found[0], file)
+    if (data := found[0]).file != file:
+        raise InputError("its images lie in other files")
     if data.ndim < 3:
         raise InputError(f"its images, {data.shape}, are not (time, row, column)")
     check_size(*data.shape[:3])
@@ -59,9 +59,9 @@ def images_in(file: h5py.File) -> h5py.Dataset:
 def coordinates_of(images: h5py.Dataset) -> np.ndarray | None:
     """(*image, 3): each pixel's x, y and z in millimetres, in the first frame."""
     given = images.parent.get("coordinates")
-    if not isinstance(given, h5py.Dataset):
+    if not isinstance(given, h5py.Dataset) or given.file != images.file:
         return None
-    check_stored_here(given, images.file)
+    given = readable(given)
     shape = [side for side in images.shape[1:] if side > 1]
     if given.size not in (3 * np.prod(shape), 3 * images.size):
         return None
@@ -72,7 +72,7 @@ def coordinates_of(images: h5py.Dataset) -> np.ndarray | None:
 def times_of(images: h5py.Dataset) -> tuple[float, ...] | None:
     given = images.parent.get("timestamps")
     stated = isinstance(given, h5py.Dataset) and given.shape == images.shape[:1]
-    return tuple(given[()].tolist()) if stated else None
+    return tuple(readable(given)[()].tolist()) if stated else None
 
 
 def read_zea(path: Path) -> Cine:
@@ -82,18 +82,28 @@ def read_zea(path: Path) -> Cine:
             raise InputError(
                 "it holds volumes, whose slices are not frames; `sonoloop scan` reads it"
             )
-        black, white = black_and_white(data)
+        black, white = black_and_white(readable(data))
         points, times = coordinates_of(data), times_of(data)
         # An older file keeps the lines in `image`, where it also has them scan-converted.
         is_lines = data.name.endswith("/image") and "image_sc" in data.parent
 
     def frames() -> Iterator[np.ndarray]:
         with h5py.File(path) as file:
-            for frame in images_in(file):
+            for frame in readable(images_in(file)):
                 yield to_bytes(frame.reshape(frame.shape[:2]), black, white)
 
     cine = Cine(frames, times=times, is_lines=is_lines, echoes_only=is_lines)
     return cine if points is None or points.ndim != 3 else _placed(cine, points[..., ::2])
+
+
+def read_volumes(path: Path) -> tuple[Stack, np.ndarray | None]:
+    """The volumes, and where they are stated, their samples' places (3, z, x, y) in millimetres."""
+    with h5py.File(path) as file:
+        data = images_in(file)
+        check_bytes(data.size * data.dtype.itemsize)
+        values, points, times = readable(data)[()], coordinates_of(data), times_of(data)
+    stack = Stack(values.shape, lambda: values, "tzxyc"[: values.ndim], times=times)
+    return stack, None if points is None else np.moveaxis(points, -1, 0)
 
 
 def _placed(cine: Cine, points: np.ndarray) -> Cine:
