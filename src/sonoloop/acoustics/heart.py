@@ -83,5 +83,7 @@ def _anatomy(x: np.ndarray, y: np.ndarray, z: np.ndarray, phase: float) -> np.nd
     (cx, cy, _), (reach, _, _), _ = CHAMBERS["left ventricle"]
     from_axis = np.hypot(x - cx, 0.6 * (y - cy))
     sheet = VALVE_DEPTH - 1.5 * opening * (0.7 * reach - from_axis)
-    leaflet = (2 - abs(z - sheet)).clip(0, 1) * (from_axis > 7 * opening) * (from_axis < 0.7 * reach)
+    leaflet = (
+        (2 - abs(z - sheet)).clip(0, 1) * (from_axis > 7 * opening) * (from_axis < 0.7 * reach)
+    )
     return echo + (LEAFLET - echo) * leaflet * blood

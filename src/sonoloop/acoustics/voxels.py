@@ -4,6 +4,7 @@ A pose is a (4, 4) matrix from the probe's frame to the room's, which is RAS in 
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,7 @@ def find_pyramid(imaged: np.ndarray, affine: np.ndarray) -> tuple[Pyramid, np.nd
 
     The apex is where the sides meet, on whichever face of the grid they run together.
     """
+    voxel = float(np.linalg.norm(affine[:3, :3], axis=0).mean())
     stride = -(-max(imaged.shape) // SEARCHED_SIDE)
     imaged = binary_fill_holes(imaged[::stride, ::stride, ::stride])
     affine = affine @ np.diag([stride, stride, stride, 1])
@@ -102,7 +104,15 @@ def find_pyramid(imaged: np.ndarray, affine: np.ndarray) -> tuple[Pyramid, np.nd
             overlap = (within & imaged.ravel()).sum() / (within | imaged.ravel()).sum()
             if overlap > best:
                 best, found = overlap, fit
-    return found
+    return found and (_inset(found[0], voxel), found[1])
+
+
+def _inset(pyramid: Pyramid, voxel: float) -> Pyramid:
+    """Without its outermost voxel, which resampling has often blended with the black outside."""
+    voxel = min(voxel, pyramid.length / 10)
+    angle = 2 * float(np.degrees(voxel / (pyramid.near + 0.5 * pyramid.length)))
+    azimuth, elevation = (max(a - angle, a / 2) for a in (pyramid.azimuth, pyramid.elevation))
+    return replace(pyramid, far=pyramid.far - voxel, azimuth=azimuth, elevation=elevation)
 
 
 def _poses(imaged: np.ndarray, affine: np.ndarray) -> Iterator[np.ndarray]:
@@ -146,7 +156,8 @@ def _fitted(room: np.ndarray, pose: np.ndarray, sweep: int) -> tuple[Pyramid, np
     gauge = Pyramid(0, 1, 1, 1, sweep)  # its coordinates are a radius, and degrees plus a half
     for turned in (False, True):
         place = np.array(gauge.to_lines(*transformed(np.linalg.inv(pose), room)))
-        (near, *low), (far, *high) = np.quantile(place, [OUTLIERS, 1 - OUTLIERS], 1).tolist()
+        (_, *low), (far, *high) = np.quantile(place, [OUTLIERS, 1 - OUTLIERS], 1).tolist()
+        near = max(float(np.quantile(place[0], OUTLIERS / 10)), 0)  # the tip has few voxels
         if not turned:
             azimuth, elevation = np.add(low, high) / 2 - 0.5
             turn = np.eye(4)

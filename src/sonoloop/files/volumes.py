@@ -74,7 +74,7 @@ def open_volumes(
     Args:
         shape: (depth, azimuth, elevation) to resample to. By default, lines stay as they are, and
             a pyramid in a grid gets 96 by 48 by 48.
-        geometry: How the lines lie, as `acoustics.pyramid.parse` reads it. `lines` skips the search.
+        geometry: How the lines lie, as `pyramid.parse` reads it. `lines` skips the search.
         axes: The order of an array's axes: t (time), z (depth), x (azimuth) and y (elevation).
         depth: The length of a scan line in millimetres, in place of the scale that is stated.
     """

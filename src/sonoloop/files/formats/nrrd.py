@@ -66,7 +66,7 @@ def read_nrrd(path: Path) -> Stack:
             affine[:3, column] = directions[letters.index(name)]
     origin = np.nan_to_num(header.get("space origin", np.zeros(3)))[:3]
     affine[: len(origin), 3] = origin
-    space = header.get("space", "RAS").upper()
+    space = header.get("space", "LPS").upper()  # as ITK writes it, where it names none
     for row, (word, code) in enumerate((("LEFT", "L"), ("POSTERIOR", "LP"))):
         if word in space or (len(space) <= 4 and space.startswith(code)):
             affine[row] *= -1

@@ -18,12 +18,13 @@ GOLDEN_STEP = (3 - 5**0.5) / 2
 PLASTIC = 1.324717957244746  # its powers do in a plane what the golden ratio does on a line
 MOST_GENERATORS = 256  # of lattices, that are compared
 BLOCK = 3  # lines a side, of which one must be visited in time
+LINE_PATIENCE = 4  # times all lines; the lattice alone reaches each of them in about 3
 CROWDED = 3.0  # cells between points, below which moving them spoils more than it gains
 # If a line's error falls as the density to the power a, the best density is the variance to the
 # power 1 / (1 + a). For smooth echoes a is about 1.5.
 TEMPERING = 0.4
 RELAXATIONS = 2  # more would undo the lattice's shift
-PULL = 0.3  # squared spacings by which a point will move to a line with e times the variance
+PULL = 0.25  # squared spacings by which a point will move to a line with e times the variance
 
 
 @lru_cache(8)
@@ -44,7 +45,7 @@ def _in_cells(values: np.ndarray, actions: Actions) -> np.ndarray:
 
 @lru_cache(256)
 def _lattice_basis(counts: tuple[int, int], budget: int) -> tuple[int, np.ndarray]:
-    """The g for which the points (i, i g) / budget lie furthest apart, and their two least steps."""
+    """The g for which the points (i, i g) / budget lie furthest apart, and two least steps."""
     best = 0.0, 1, np.eye(2)
     for g in range(1, min(budget, MOST_GENERATORS) + 1):
         if gcd(g, budget) > 1:
@@ -103,9 +104,12 @@ def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np
     broad = gaussian_filter(worth, spacing, mode="nearest", truncate=2.5)
     points = _stretched(points, broad**TEMPERING)
     if not planes:
+        # Evening out draws points inwards, and the outermost lines would never be seen.
+        start, on_edge = points, (points < 1) | (points > np.subtract(counts, 1))
         for _ in range(RELAXATIONS):
-            points = _centroids(points, worth * broad ** (2 * TEMPERING - 1))
-        points = _best_nearby(points, PULL * spacing**2 * np.log(worth / broad), int(spacing / 2))
+            centres = _centroids(points, worth * broad ** (2 * TEMPERING - 1))
+            points = np.where(on_edge, start, centres)
+    points = _best_nearby(points, PULL * spacing**2 * np.log(worth / broad), int(spacing / 2))
     return _aims(points, forecast, forecast.overdue)
 
 
@@ -166,6 +170,7 @@ def overdue(forecast: Forecast, budget: int) -> tuple[int, ...]:
 
     With single lines a block falls due once half of all lines could have been fired. No two aims
     lie side by side, so the queue is served within a further quarter. Groups wait twice as long.
+    After them come single cells that have waited far longer, so that a still scene is completed.
     """
     actions = forecast.actions
     limit = prod(actions.lateral) / (2 if actions.lines_each == 1 else 1)
@@ -182,7 +187,11 @@ def overdue(forecast: Forecast, budget: int) -> tuple[int, ...]:
                 actions.blocks[aims[-1], [0, -1]], actions.lateral[1]
             )
             waited[max(top - 1, 0) : bottom + 2, max(left - 1, 0) : right + 2] = 0
-    return tuple(aims)
+    cells = _cells(actions).ravel()
+    age = _in_cells(forecast.age, actions).ravel()
+    late = np.flatnonzero(age >= LINE_PATIENCE * prod(actions.lateral))
+    aims += cells[late[np.argsort(-age[late], stable=True)]].tolist()
+    return tuple(dict.fromkeys(aims))[:budget]
 
 
 POLICIES: dict[str, Policy] = {

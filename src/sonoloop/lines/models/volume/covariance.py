@@ -95,7 +95,7 @@ class Covariance(NamedTuple):
         return out
 
     def among(self, sites: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Lower triangles (tile, n, n), of measurements at `sites` (tile, n, 3) with variances `noise`."""
+        """Lower triangles (tile, n, n), of measurements at `sites` with the variances `noise`."""
         matrices = self.between(sites, sites, lower_only=True)
         np.einsum("tii->ti", matrices)[...] += noise + NUGGET * self.variance
         return matrices

@@ -118,7 +118,7 @@ def covariances(
 
 @_compiled
 def add_by_gap(sites: np.ndarray, values: np.ndarray, in_time: np.ndarray, out: np.ndarray) -> None:
-    """The transpose of `covariances`: adds symmetric `values` (tile, i, j) into `in_space`'s shape."""
+    """The transpose of `covariances`: adds symmetric `values` (tile, i, j) by their gaps."""
     wide, high = out.shape[0] - 1, out.shape[1] - 1
     for tile in range(len(sites)):
         for i in range(sites.shape[1]):
