@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft
 
 from sonoloop.acoustics import kernels
+from sonoloop.acoustics.beams import bearings
 from sonoloop.acoustics.blocks import BLOCK
 from sonoloop.acoustics.probe import Probe, Sampling
 from sonoloop.errors import InputError, require_torch
@@ -28,7 +29,7 @@ def demodulate(
     Band-pass sampling, below twice `frequency`, works so long as the band's mirror image does
     not fold onto the band itself. By default all is kept up to half-way to that image.
     """
-    image = abs((2 * frequency + sampling.rate / 2) % sampling.rate - sampling.rate / 2)
+    image = mirror_distance(sampling, frequency)
     if image < 0.9 * (bandwidth or 0.05 * frequency):
         raise InputError(
             "the sampling rate folds the band onto itself, so it cannot be demodulated"
@@ -42,6 +43,11 @@ def demodulate(
     spectrum = fft.fft(mixed, overwrite_x=True, workers=threads())
     spectrum *= (1 / (1 + abs(warped).clip(max=100) ** (2 * FILTER_ORDER))).astype(np.float32)
     return fft.ifft(spectrum, overwrite_x=True, workers=threads())[..., : len(rf)].T
+
+
+def mirror_distance(sampling: Sampling, frequency: float) -> float:
+    """In Hz, from the band's centre to its sampled mirror image: the widest band that fits."""
+    return abs((2 * frequency + sampling.rate / 2) % sampling.rate - sampling.rate / 2)
 
 
 def first_arrival(probe: Probe, delays: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -144,13 +150,22 @@ class Receiver:
         self._run(kernels.spread_once, jobs, sum(len(job[0]) for job in jobs))
         return iq.T
 
+    def weights(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """With which each element counts at each pixel, (..., element)."""
+        angle = abs(bearings(self.probe, x, z)).clip(max=np.pi / 2)
+        aside = 2 * self.f_number * np.tan(angle)
+        return _floats(self.aperture.gain * (1 - self.taper * aside**2) * (aside <= 1))
+
     def noise_gain(self, x: np.ndarray, z: np.ndarray, arrival: np.ndarray) -> np.ndarray:
         """The noise power at each pixel, for white noise of unit power in the channels."""
         pixels = self._pixels(x, z, arrival)
         return kernels.noise_gain(self.aperture, *pixels).reshape(arrival.shape)
 
     def _pixels(self, x: np.ndarray, z: np.ndarray, arrival: np.ndarray) -> list[np.ndarray]:
-        return _flat(*np.broadcast_arrays(x, z, arrival * self.probe.speed))
+        x, z = (
+            a if a.shape == arrival.shape else np.broadcast_to(a, arrival.shape) for a in (x, z)
+        )
+        return _flat(x, z, arrival * self.probe.speed)
 
     def _check(self, iq: np.ndarray, pulses: int) -> None:
         if iq.shape != (shape := (self.sampling.count, self.probe.elements, pulses)):

@@ -19,6 +19,7 @@ class ChannelData(NamedTuple):
     gains: np.ndarray  # (transmit, element)
     rate: float | None = None  # transmits a second
     bandwidth: float | None = None  # Hz, where the file states it
+    harmonic: bool = False  # whether the transmits were at half the probe's frequency
 
     def checked(self) -> "ChannelData":
         """The same data, with NaN delays and zero gains in the same places, or an error."""
@@ -29,10 +30,8 @@ class ChannelData(NamedTuple):
         firing = ~np.isnan(self.delays) & (np.nan_to_num(self.gains) != 0)
         if not firing.any(1).all():
             raise InputError(f"no element fires in its transmit {firing.any(1).argmin() + 1}")
-        if not 0.05 <= self.probe.pitch / self.probe.wavelength <= 20:
-            raise InputError("its pitch, frequency and speed of sound must be in m, Hz and m/s")
-        if not self.probe.radius > self.probe.pitch * self.probe.elements / np.pi:
-            raise InputError("its probe's radius is too small for its elements")
+        self.probe.check()
+        self.sampling.check()
         delays, gains = np.where(firing, self.delays, np.nan), np.where(firing, self.gains, 0)
         return self._replace(delays=delays, gains=gains)
 

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sonoloop.errors import InputError
+
+MOST_ELEMENTS, MOST_SAMPLES = 1024, 65535
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -15,7 +19,7 @@ class Probe:
         frequency: The centre of the received band, in Hz.
         speed: Of sound, as the scanner assumes it, in metres a second.
         radius: Of a convex array's face, in metres. A flat array's is infinite.
-        bandwidth: The echoes' band at -6 dB, as a share of `frequency`.
+        bandwidth: The probe's pulse-echo band at -6 dB, as a share of `frequency`.
     """
 
     elements: int = 80
@@ -24,6 +28,20 @@ class Probe:
     speed: float = 1540.0
     radius: float = np.inf
     bandwidth: float = 0.75  # MUST's default
+
+    def check(self) -> None:
+        """Refuses numbers that no probe has, which are mostly in the wrong unit."""
+        if not 2 <= self.elements <= MOST_ELEMENTS:
+            raise InputError(f"a probe must have from 2 to {MOST_ELEMENTS} elements")
+        sound = 1e4 <= self.frequency <= 1e9 and 200 <= self.speed <= 2e4
+        if not (sound and 0.05 <= self.pitch / self.wavelength <= 20):
+            raise InputError("the pitch, frequency and speed of sound must be in m, Hz and m/s")
+        if not self.radius > self.pitch * self.elements / np.pi or 2 < self.radius < np.inf:
+            raise InputError(
+                "the probe's radius must be in metres, and leave room for its elements"
+            )
+        if not 0.02 <= self.bandwidth < 2:
+            raise InputError("the probe's bandwidth must be between 2% and 200% of its frequency")
 
     @property
     def convex(self) -> bool:
@@ -82,6 +100,13 @@ class Sampling:
     rate: float
     start: float
     count: int
+
+    def check(self) -> None:
+        """Refuses a clock that no scanner has."""
+        if not (1e3 <= self.rate <= 1e10 and abs(self.start) < 1e-2):
+            raise InputError("the sampling rate must be in Hz, and the first sample in seconds")
+        if not 2 <= self.count <= MOST_SAMPLES:
+            raise InputError(f"a transmit must have from 2 to {MOST_SAMPLES:,} samples")
 
     @property
     def times(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sonoloop.acoustics.beamforming import first_arrival
 from sonoloop.acoustics.probe import Probe
 
 FLAT = 1 / 8  # wavelengths: a front that bows less than this over the aperture is a plane wave
@@ -28,6 +29,17 @@ class Wavefront(NamedTuple):
         distance = 1 / self.curvature
         return self.x + distance * np.sin(self.angle), self.z + distance * np.cos(self.angle)
 
+    def direction(self, x: np.ndarray, z: np.ndarray) -> float:
+        """The angle in which a plane or diverging wave travels through one point."""
+        along, aside = self._axes(x, z)
+        return float(self.angle + np.arctan2(-self.curvature * aside, 1 - self.curvature * along))
+
+    def arrival(self, probe: Probe, delays: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """When the wave that `delays` make, whose front this is, reaches each pixel."""
+        if self.kind(probe) == "focused":
+            return self._focused_arrival(probe, x, z)
+        return first_arrival(probe, delays, x, z)
+
     def kind(self, probe: Probe) -> str:
         """Whether it is "focused", "plane" or "diverging"."""
         if abs(self.curvature) * self.width**2 / 8 < FLAT * probe.wavelength:
@@ -41,7 +53,7 @@ class Wavefront(NamedTuple):
         root = np.sqrt(1 - 2 * bend * along + bend**2 * squared)  # so that a plane is no exception
         return self.time + (2 * along - bend * squared) / (1 + root) / probe.speed
 
-    def focused_arrival(self, probe: Probe, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def _focused_arrival(self, probe: Probe, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """When a focused wave reaches each pixel: it shrinks to its focus, then spreads from it.
 
         This virtual source is given an imaginary depth, as in a Gaussian beam. That flattens the

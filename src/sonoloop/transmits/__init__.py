@@ -1,0 +1,1 @@
+"""The loop on channel data: element signals in, the next transmits' delays and gains out."""
