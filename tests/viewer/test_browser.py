@@ -177,6 +177,20 @@ def test_scan_conversion_and_slices_agree_with_numpy(visit, tmp_path, rng):
         assert np.array_equal(picture[np.ix_(*centres)], plane)
 
 
+def test_each_group_of_panels_has_its_own_wipe(visit, tmp_path):
+    panels = [
+        Panel(name, Layer(Frames.of([np.full((9, 9), level, np.uint8)])), group=group)
+        for group, levels in (("Upper", (10, 20)), ("Lower", (30, 40)))
+        for name, level in zip("AB", levels, strict=True)
+    ]
+    write_page(tmp_path / "a.html", "", {}, [Section("", player=Player(panels))])
+    page = visit((tmp_path / "a.html").as_uri())
+    first, second = (page.get_by_role("img", name=f"{group}: A") for group in ("Upper", "Lower"))
+    assert first.bounding_box()["x"] == second.bounding_box()["x"]
+    page.get_by_label("Show").select_option("wipe")
+    until(page, lambda: [colour_at(second, 0.5, across)[0] for across in (0.3, 0.7)] == [30, 40])
+
+
 def test_a_phone_sized_window_and_both_themes(visit, report):
     page = visit(report, **PHONE)
     expect_frame(page, 0)

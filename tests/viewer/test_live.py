@@ -23,6 +23,7 @@ class Served:
         command += ["--port", port, "--view-port", view_port]
         self.process = subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True)
         said = self.process.stderr.readline() + self.process.stderr.readline()
+        assert "Listening" in said, said
         self.url, self.view_port = re.search(r"http://127.0.0.1:(\d+)/", said).group(0, 1)
         self.port = int(re.search(r"Listening on .*:(\d+)", said)[1])
 

@@ -14,6 +14,7 @@ from sonoloop.report.lines import BRIGHTEST_STD, LineLayout, fired_mask
 from sonoloop.report.player import Layer, Marks, Overlay, Panel, Player
 from sonoloop.report.plots import Plot, Series
 from sonoloop.report.region import edge_of
+from sonoloop.report.volume import PLANES
 
 if TYPE_CHECKING:
     from sonoloop.doppler.agent import DopplerAgent, HeartBelief
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 BUDGETS = "budget", "mean_budget", "target_error"
 USUAL_TARGET_ERROR = 0.02  # about what 7 of 112 lines reach
 POWER_DB = 30  # above the noise, at the top of the colour scale
-PLANES = {2: "Azimuth plane", 1: "Elevation plane", 0: "At one depth"}  # by the axis that is cut
 
 
 class Snapshot(NamedTuple):
@@ -123,11 +123,10 @@ class LineScene(Scene):
                     Overlay("Uncertainty", std, "scale", shown=False),
                     Overlay("Measured pixels", fired),
                 ]
-                label, picture = (
-                    f"{plane}: {name} (inferred)",
-                    Layer(self.streams[name], place, cut),
+                picture, scale = Layer(self.streams[name], place, cut), size if place else None
+                panels.append(
+                    Panel(f"{name} (inferred)", picture, overlays, "", 1, scale, group=plane)
                 )
-                panels.append(Panel(label, picture, overlays, millimetres=size if cut else None))
         return Player(panels, linked=False)
 
     def snapshot(

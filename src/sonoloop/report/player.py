@@ -85,6 +85,8 @@ class Panel:
         aspect: A pixel's width over its height.
         millimetres: A pixel's height. With it the panel has a ruler.
         zero_row: Where the ruler reads 0, such as at the probe. By default it is the top.
+        group: A name shared by panels that show the same place, such as one plane of a volume.
+            They are linked to each other alone, and make one row.
     """
 
     label: str
@@ -94,6 +96,7 @@ class Panel:
     aspect: float = 1.0
     millimetres: float | None = None
     zero_row: float | None = None
+    group: str = ""
 
 
 @dataclass(frozen=True)

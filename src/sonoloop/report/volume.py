@@ -119,7 +119,7 @@ class VolumeReport:
                 if not recording.valid.all():
                     overlays.append(Overlay(BLANKED, Layer(blanked, place, cut), "hatch", "grey"))
                 picture = Layer(streams[name], place, cut)
-                panels.append(Panel(f"{plane}: {label}", picture, overlays, millimetres=size))
+                panels.append(Panel(label, picture, overlays, millimetres=size, group=plane))
         depth, azimuth, elevation = recording.shape
         text = (
             "Only the fired lines were measured. Every other sample of an inferred volume is an "

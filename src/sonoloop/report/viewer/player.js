@@ -6,7 +6,7 @@ import { button, capitalised, coalesced, html, labelled, select, slider } from "
 import { boundsOf } from "viewer/geometry.js";
 import { MMode } from "viewer/mmode.js";
 import { gather } from "viewer/paint.js";
-import { Viewport } from "viewer/viewport.js";
+import { titleOf, Viewport } from "viewer/viewport.js";
 
 const FRAMES_AHEAD = [1, 2, -1]; // decoded before they are asked for
 
@@ -19,16 +19,22 @@ export class Player {
   constructor(element, layout, store, cursor) {
     const { panels, linked, wipe } = layout;
     Object.assign(this, { element, layout, store, cursor });
-    const cameraOf = (some) => new Camera(boundsOf(some, store.streams), some[0].aspect);
-    const shared = linked && cameraOf(panels);
-    this.cameras = panels.map((panel) => shared || cameraOf([panel]));
+    // The panels of a group share a camera, and two of them can be put under a wipe.
+    const keys = panels.map(({ group }, index) => group || (linked ? "" : index));
+    this.groups = [...new Set(keys)].map((key) => panels.filter((_, i) => keys[i] === key));
+    this.cameras = new Map(
+      this.groups.flatMap((group) => {
+        const camera = new Camera(boundsOf(group, store.streams), group[0].aspect);
+        return group.map((panel) => [panel, camera]);
+      }),
+    );
     this.overlays = new Map(panels.flatMap((panel) => panel.overlays).map((o) => [o.label, o]));
     this.switches = new Map([...this.overlays].map(([label, { shown }]) => [label, shown]));
     const volume = panels.find(({ picture }) => picture.cut != null);
     this.volume = volume ? store.streams[volume.picture.frames].shape : [];
     this.slices = this.volume.map((side) => side >> 1);
     this.mode = wipe ? "wipe" : "all";
-    this.pair = wipe ?? [0, panels.length - 1];
+    this.pair = wipe ?? [0, this.groups[0].length - 1];
     this.grid = html("div", { class: "panels" });
     this.strips = html("div", { class: "panels" });
     this.sides = html("span", {}, this.#sideMenus());
@@ -69,15 +75,14 @@ export class Player {
 
   #arrange() {
     const { panels } = this.layout;
-    const groups = { all: panels.map((_, index) => [index]), wipe: [this.pair] }[this.mode];
-    this.viewports = (groups ?? [[Number(this.mode)]]).map(
-      (group) =>
-        new Viewport(
-          this,
-          group.map((index) => panels[index]),
-          this.cameras[group[0]],
-        ),
-    );
+    const { groups, pair, mode } = this;
+    const shown =
+      mode === "wipe"
+        ? groups.map((group) => pair.map((index) => group[index]))
+        : panels.filter((_, index) => mode === "all" || mode === String(index)).map((x) => [x]);
+    this.viewports = shown.map((some) => new Viewport(this, some, this.cameras.get(some[0])));
+    const inRows = mode === "all" && groups[0].length > 1;
+    this.grid.style.setProperty("--most-columns", inRows ? groups[0].length : 8);
     this.grid.replaceChildren(...this.viewports.map((viewport) => viewport.element));
     this.grid.dataset.count = this.viewports.length;
     this.sides.hidden = this.mode !== "wipe";
@@ -93,15 +98,17 @@ export class Player {
   }
 
   #tools() {
-    const { panels, linked } = this.layout;
+    const { panels } = this.layout;
+    const [{ length }] = this.groups;
+    const canWipe = length > 1 && this.groups.every((group) => group.length === length);
     const zoom = (factor) => () => {
-      for (const camera of new Set(this.cameras)) camera.zoomBy(factor);
+      for (const camera of new Set(this.cameras.values())) camera.zoomBy(factor);
       this.draw();
     };
     const modes = [
       ["all", "side by side"],
-      ...(linked ? [["wipe", "under a wipe"]] : []),
-      ...panels.map((panel, index) => [index, panel.label]),
+      ...(canWipe ? [["wipe", "under a wipe"]] : []),
+      ...panels.map((panel, index) => [index, titleOf(panel)]),
     ];
     const menu = select("Show", modes, this.mode, (mode) => {
       this.mode = mode;
@@ -126,7 +133,7 @@ export class Player {
   }
 
   #sideMenus() {
-    const names = this.layout.panels.map((panel, index) => [index, panel.label]);
+    const names = this.groups[0].map((panel, index) => [index, panel.label]);
     return ["Left", "Right"].map((name, side) => {
       const menu = select(`${name} of the wipe`, names, this.pair[side], (index) => {
         this.pair = this.pair.with(side, Number(index));

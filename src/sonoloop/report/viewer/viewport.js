@@ -9,10 +9,14 @@ import { paint, shownOf } from "viewer/paint.js";
 const GRIP = 24; // CSS pixels around the wipe's divider that take hold of it
 const KEY_STEP = 8; // CSS pixels
 
+/** The title of a panel, or of two of one group. */
+export const titleOf = (...panels) =>
+  (panels[0].group ? `${panels[0].group}: ` : "") + panels.map(({ label }) => label).join(" | ");
+
 export class Viewport {
   constructor(player, panels, camera) {
     Object.assign(this, { player, panels, camera, wipe: 0.5 });
-    const label = panels.map((panel) => panel.label).join(" | ");
+    const label = titleOf(...panels);
     const shape = (camera.bounds.width * camera.aspect) / camera.bounds.height;
     this.canvas = html("canvas", {
       tabindex: 0,
