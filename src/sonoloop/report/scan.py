@@ -108,10 +108,11 @@ class ScanReport:
         for name, picture in {"live": live, "std": std, "dehazed": dehazed}.items():
             if picture is not None:
                 self._streams[name].append(picture)
-        if outline is not None or self.settings.get("task"):
-            self._streams["outline"].append(
-                np.zeros(mean.shape, bool) if outline is None else outline
-            )
+        if outline is not None:
+            outlines = self._streams["outline"]
+            while outlines.count < len(self._mean_std) - 1:  # frames in which none was found
+                outlines.append(np.zeros_like(outline))
+            outlines.append(outline)
 
     def add_reviewed(self, mean: np.ndarray, std: np.ndarray) -> None:
         """Takes a frame as the later lines too show it."""
@@ -156,6 +157,8 @@ class ScanReport:
 
     def _pictures(self) -> Section:
         layout, streams = self._layout, self._streams
+        if (outlines := streams.get("outline")) and outlines.count == 1 < len(self._mean_std):
+            outlines.append(np.zeros(outlines.shape, bool))  # or it would show in every frame
         inferred = {
             "live": (LIVE_LABELS[self.settings.get("show") or "mean"], "std"),
             "reviewed": ("Reviewed", "later std"),
