@@ -92,7 +92,7 @@ class Receiver:
             sampling.start * sampling.rate,
         ]
         numbers += [sampling.count - 1, 2 * self.f_number, self.taper]
-        return kernels.Aperture(*map(_floats, rows), *_floats(numbers))
+        return kernels.Aperture._make([*map(_floats, rows), *_floats(numbers)])
 
     def each(
         self, iq: np.ndarray, x: np.ndarray, z: np.ndarray, arrival: np.ndarray

@@ -40,7 +40,7 @@ class Aperture(NamedTuple):
 
 
 def _compiled(function: F) -> F:
-    options = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+    options: Any = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
     return cast(F, numba.njit(**options)(function))
 
 

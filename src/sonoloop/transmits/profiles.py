@@ -90,7 +90,7 @@ class Profiles:
             for at in (np.arange(rows), self._sub_rows)
         )
         #: The pixels (line, row x looks) of the whole field.
-        self.x, self.z = np.float32(self.field.points(self._sub_rows, np.arange(width)[:, None]))
+        self.x, self.z = np.array(self.field.points(self._sub_rows, np.arange(width)[:, None]), "f")
         #: The power (line, row) of unit channel noise in one transmit's line, before any scale.
         self.listening = self._tables["listening"] @ self._to_rows
         self.focused = self._focused() if len(first) else None

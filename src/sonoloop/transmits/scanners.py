@@ -35,7 +35,8 @@ class SweepScanner:
         self.data, self.frames = data, frames or data.echoes.shape[3]
         self._played = 0
         #: The arguments of a `TransmitAgent` for this recording.
-        self.settings = _settings_of_sweep(data, shape) | {"transmits": (data.delays, data.gains)}
+        self.settings = _settings_of_sweep(data, shape)
+        self.settings["transmits"] = data.delays, data.gains
 
     @classmethod
     def from_file(

@@ -128,7 +128,7 @@ class Medium:
         self.fineness = ceil(setup.fineness_needed(self.field) - 0.1)
         self.rows = self.field.sub_rows(self.looks)
         self.places = np.arange(-MARGIN, width - 1 + MARGIN + 1e-6, 1 / self.fineness)
-        self.x, self.z = np.float32(self.field.points(self.rows, self.places[:, None]))
+        self.x, self.z = np.array(self.field.points(self.rows, self.places[:, None]), "f")
         self.depths = self.field.depth(self.rows)
         self.cells_a_pixel = np.array([self.looks, self.fineness], np.float32)[:, None, None]
         self._down, self._across = (

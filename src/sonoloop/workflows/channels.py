@@ -38,7 +38,7 @@ from sonoloop.workflows.loops import VIDEO
 from sonoloop.workflows.reconstruction import RUN, Reconstruction, ScanOptions
 
 AGENT_SETTINGS = ("shape", "budget", "group", "waves", "model", "policy", "seed", "device")
-BASELINES = {
+BASELINES: dict[str, dict[str, Any]] = {
     "focused only": {"waves": "focused"},
     "wide only": {"waves": "wide"},
     CONVENTIONAL: {"waves": "focused", "model": "hold", "policy": "sweep"},
@@ -142,7 +142,7 @@ def channel_session(
     settings = read_probe(probe) | _agent_settings(agent)
     if dynamic_range is not None:
         settings["dynamic_range"] = dynamic_range
-    return ChannelSession(TransmitAgent(**settings), out and Recorder(out), show, dehaze)
+    return ChannelSession(TransmitAgent(**settings), Recorder(out) if out else None, show, dehaze)
 
 
 def _agent_settings(agent: Mapping[str, Any]) -> dict[str, Any]:
@@ -238,7 +238,8 @@ def _stored(agent: TransmitAgent, exam: Exam, chosen: ChannelOptions) -> dict[st
 
 def _baselines(exam: Exam, ours: TransmitAgent, scored: Record) -> dict[str, Record]:
     """Each of `BASELINES` that the catalogue allows and that differs from `ours`."""
-    records, same = {}, exam.settings | {"budget": ours.budget}
+    records = {}
+    same: dict[str, Any] = exam.settings | {"budget": ours.budget}
     for name, changes in BASELINES.items():
         try:
             other = TransmitAgent(**same | changes)
