@@ -1,58 +1,95 @@
 """The agent that keeps a Doppler beam on a moving heart."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from sonoloop.doppler.model import AMPLITUDE, ANGLE, DEPTH, HeartModel, Observation
-from sonoloop.doppler.policies import POLICIES, Oracle, Outlook, Policy
-from sonoloop.doppler.rate import Reading, heart_rate
-from sonoloop.doppler.sequence import Echoes, Sequence
+from sonoloop.doppler import listening, vessels
+from sonoloop.doppler.listening import Sound, Window
+from sonoloop.doppler.model import AMPLITUDE, ANGLE, DEPTHS, HeartModel, Observation
+from sonoloop.doppler.policies import POLICIES, SEARCHING, Aim, Outlook, Policy
+from sonoloop.doppler.processing import Echoes
+from sonoloop.doppler.rhythm import Reading
+from sonoloop.doppler.sequence import Sequence
+from sonoloop.doppler.vessels import Vessel
 from sonoloop.errors import InputError, TurnError, lookup
 from sonoloop.inference import particles as filtering
 
-LISTENING = 3  # steps that a heart-rate reading spans
-CLEAR = 6.0  # standard deviations of the noise that make an echo clear
-RECEIVE_HYPOTHESES = 64
 MAX_PARTICLES = 1_000_000
+RESAMPLING_EXPONENT = 0.5  # keeps unlikely places alive until the beam has tested them
+GATES_HEARD = 3  # a beating heart crosses about this many gates
 
 
 @dataclass(frozen=True)
 class HeartBelief:
-    """`mean`, `std` and `sample` give (angle in degrees, depth in m, Doppler Hz, amplitude dB)."""
+    """What is known of the fetal heart, and of the blood vessels near it.
+
+    `mean`, `std` and `sample` give the heart's angle in degrees, its depth in metres, the size of
+    its Doppler shift in Hz, and its power in dB over the noise. The rates are worked out when
+    first asked for, so they never delay the beam.
+    """
 
     particles: filtering.Particles = field(repr=False)
-    receive: float  # the angle listened to
-    signal: tuple[np.ndarray, ...] = field(repr=False)  # IQ of the last steps, oldest first
-    rate: float
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self.particles.mean[: AMPLITUDE + 1]
-
-    @property
-    def std(self) -> np.ndarray:
-        return self.particles.std[: AMPLITUDE + 1]
+    depths: np.ndarray = field(repr=False)  # metres, of the particles' depth grid
+    receive: float = 0.0  # the angle listened to, in degrees
+    vessels: tuple[Vessel, ...] = ()  # strongest first
+    windows: tuple[Window, ...] = field(default=(Window(),), repr=False)  # oldest first
+    vessel_sounds: tuple[Sound, ...] = field(default=(), repr=False)
 
     @property
     def angle(self) -> float:
-        """The median, which a second, unlikely mode does not drag aside as it does the mean."""
+        """Degrees. It is the median, which an unlikely second place does not drag aside."""
         angles, weights = self.particles.states[:, ANGLE], self.particles.weights
         return float(np.quantile(angles, 0.5, weights=weights, method="inverted_cdf"))
 
+    @property
+    def depth(self) -> float:
+        """Metres."""
+        return float(self.particles.mean[DEPTHS] @ self.depths)
+
+    @property
+    def found(self) -> bool:
+        """Whether a heart was heard in the last four seconds. If not, its place is a guess."""
+        return any(sound.audible for sound in self.windows[-1].sounds)
+
+    @property
+    def mean(self) -> np.ndarray:
+        angle, amplitude = self.particles.mean[[ANGLE, AMPLITUDE]]
+        return np.array([angle, self.depth, self.windows[-1].shift[0], amplitude])
+
+    @property
+    def std(self) -> np.ndarray:
+        angle, amplitude = self.particles.std[[ANGLE, AMPLITUDE]]
+        depth = np.sqrt(self.particles.mean[DEPTHS] @ (self.depths - self.depth) ** 2)
+        return np.array([angle, depth, self.windows[-1].shift[1], amplitude])
+
     def sample(self, n: int = 1, seed: int | None = None) -> np.ndarray:
-        states = self.particles.states[:, : AMPLITUDE + 1]
-        return np.random.default_rng(seed).choice(states, n, p=self.particles.weights)
+        """`n` plausible hearts, (n, 4)."""
+        rng = np.random.default_rng(seed)
+        states = rng.choice(self.particles.states, n, p=self.particles.weights)
+        depth = self.depths[(states[:, DEPTHS].cumsum(1)[:, :-1] < rng.random((n, 1))).sum(1)]
+        shift = abs(rng.normal(*self.windows[-1].shift, n))
+        return np.column_stack([states[:, ANGLE], depth, shift, states[:, AMPLITUDE]])
 
     @cached_property
     def reading(self) -> Reading:
-        """The heart rate. It is worked out when first asked for, so it never delays the beam."""
-        return heart_rate(np.concatenate(self.signal), self.rate)
+        """The fetal heart rate over the last four seconds."""
+        return listening.fetal_rate(self.windows)
+
+    @cached_property
+    def maternal(self) -> Reading:
+        """The mother's pulse, if an artery was heard in the last twelve seconds."""
+        return listening.maternal_rate(self.vessel_sounds, self.reading)
 
 
 class DopplerAgent:
-    """`act` gives a transmit angle in degrees; `perceive` takes the `Echoes` from it."""
+    """`act` gives a transmit angle in degrees, and `perceive` takes the `Echoes` from it.
+
+    `sequence` describes the scanner. `policy` is a name in `POLICIES`, or a function like those.
+    Where a step is shorter than a heartbeat, the agent keeps its angle for `sequence.dwell` steps,
+    and its belief changes at the last of them.
+    """
 
     def __init__(
         self,
@@ -68,54 +105,77 @@ class DopplerAgent:
         self.policy = lookup("policy", policy, POLICIES) if isinstance(policy, str) else policy
         self.model = model or HeartModel(sequence or Sequence())
         self.sequence, self.count, self.seed = self.model.sequence, particles, seed
-        self._noise = self.sequence.looks**-0.5
         self.reset()
 
     def reset(self) -> None:
         """Starts a new exam."""
         self._rng = np.random.default_rng(self.seed)
-        self._outlook = Outlook(
-            self.model, filtering.start(self.model, self.count, self._rng), 0, None
-        )
-        self._signal: tuple[np.ndarray, ...] = ()
-        self._asked: int | None = None
+        particles = filtering.start(self.model, self.count, self._rng)
+        self._belief = HeartBelief(particles, self.model.depths)
+        self._outlook = Outlook(self.model, particles, 0, None)
+        self._dwell: list[Echoes] = []
+        self._aim: Aim | None = None
+        self._asked = False
 
     def act(self) -> float:
-        if self._asked is None:
-            self._asked = self.policy(self._outlook, self._rng)
-        return float(self.sequence.angles[self._asked])
+        """The angle to transmit to, in degrees."""
+        if self._aim is None:
+            chosen = self.policy(self._outlook, self._rng)
+            self._aim = chosen if isinstance(chosen, Aim) else Aim(chosen)
+        self._asked = True
+        return float(self.sequence.angles[self._aim.transmit])
 
     def perceive(self, echoes: Echoes) -> HeartBelief:
-        if self._asked is None:
+        """The belief after `echoes`, which `processing.process` makes of a scanner's beams."""
+        if self._aim is None or not self._asked:
             raise TurnError("perceive() is out of turn: call act() first, once for each step")
-        sequence = self.sequence
-        shape = len(sequence.gates), len(sequence.angles)
+        shape = len(self.sequence.gates), len(self.sequence.angles)
         if echoes.power.shape != shape or not np.isfinite(echoes.power).all():
             raise InputError(f"the echoes' power must be finite, of shape {shape}, (gate, angle)")
-        excess = (echoes.power - 1).astype(np.float32).clip(-1, 1e7)
-        seen = Observation(self._asked, excess, self._frequency(echoes))
-        belief = filtering.update(self.model, self._outlook.particles, seen)
+        if echoes.spectrum.shape[-1] != self.sequence.pulses:
+            raise InputError(f"the echoes must be of {self.sequence.pulses} pulses")
+        self._asked = False
+        self._dwell.append(echoes)
+        if len(self._dwell) == self.sequence.dwell:
+            self._update(self._aim)
+            self._dwell, self._aim = [], None
+        return self._belief
 
-        likely = belief.states[filtering.systematic(belief.weights, RECEIVE_HYPOTHESES, self._rng)]
-        receive = int(self.model.expected(likely, self._asked).sum(0).argmax())
-        if isinstance(self.policy, Oracle):
-            receive = self._asked
-        gate = abs(np.array(sequence.gates) - np.median(likely[:, DEPTH])).argmin()
-        self._signal = (*self._signal[1 - LISTENING :], echoes.iq[gate, receive].copy())
+    def _update(self, aim: Aim) -> None:
+        model, sequence, before = self.model, self.sequence, self._belief
+        power, excess, flow = np.mean([(e.power, e.excess, e.flow) for e in self._dwell], 0)
+        known = vessels.update(before.vessels, sequence, excess, flow, model.noise)
+        beating = vessels.to_and_fro(known, sequence, excess, flow, model.noise)
+        particles = model.update(self._outlook.particles, Observation(aim.transmit, beating))
 
-        predicted = filtering.predict(self.model, belief, self._rng)
-        self._outlook = Outlook(self.model, predicted, self._outlook.step + 1, echoes.power)
-        self._asked = None
-        return HeartBelief(belief, sequence.angles[receive], self._signal, sequence.rate)
+        expected = model.expected_echo(particles, aim.transmit, self._rng)
+        if aim.receive is not None:
+            expected = np.maximum(expected, 3 * model.noise)
+        # A loud echo is as strong as was measured, and a faint one as was expected.
+        gain = expected**2 / (expected**2 + model.noise**2)
+        strength = (expected + gain * (beating - expected)).clip(0)
+        receive = int((strength**2).sum(0).argmax()) if aim.receive is None else aim.receive
+        heart, blood = self._sound(strength, receive), vessels.blood(known, sequence, flow)
 
-    def _frequency(self, echoes: Echoes) -> float | None:
-        """The strongest echo's typical shift. A heart's has both signs, so its mean would be 0."""
-        cell = np.unravel_index(echoes.power.argmax(), echoes.power.shape)
-        if (power := float(echoes.power[cell])) - 1 < CLEAR * self._noise:
-            return None
-        iq = echoes.iq[cell]
-        lagged = power * np.vdot(iq[:-1], iq[1:]).real / np.vdot(iq, iq).real
-        lagged += self.sequence.pulses * self._noise**2 - 1  # the filtered noise's own correlation
-        return float(
-            np.arccos(np.clip(lagged / (power - 1), -1, 1)) * self.sequence.rate / (2 * np.pi)
+        windows = (*before.windows, before.windows[-1].extended(heart))
+        sounds = (*before.vessel_sounds, self._sound(blood, int(blood.max(0).argmax())))
+        self._belief = replace(
+            before,
+            particles=particles,
+            receive=float(sequence.angles[receive]),
+            vessels=known,
+            windows=windows[-1 - listening.dwells(sequence, listening.RECENT) :],
+            vessel_sounds=sounds[-listening.dwells(sequence, listening.MATERNAL_SECONDS) :],
         )
+        predicted = filtering.predict(model, particles, self._rng, RESAMPLING_EXPONENT)
+        step = self._outlook.step + sequence.dwell
+        unheard = 0.0 if heart.audible else self._outlook.unheard + model.seconds
+        heard = (self._outlook.heard + heart.audible) * (unheard < SEARCHING)
+        self._outlook = Outlook(model, predicted, step, power, known, unheard, heard)
+
+    def _sound(self, strength: np.ndarray, angle: int) -> Sound:
+        """The dwell's echoes at one angle, in the gates where `strength` (gate, angle) is high."""
+        gates = np.argsort(-strength[:, angle])[:GATES_HEARD]
+        spectra = np.stack([echoes.spectrum[gates, angle] for echoes in self._dwell], 1)
+        wall = max(echoes.walls[gates].max() for echoes in self._dwell)
+        return Sound(self.sequence, spectra, strength[gates, angle], float(wall))

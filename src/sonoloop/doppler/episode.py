@@ -5,20 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonoloop.doppler.agent import LISTENING, DopplerAgent
+from sonoloop.doppler.agent import DopplerAgent
+from sonoloop.doppler.listening import FETAL_SECONDS
 from sonoloop.doppler.model import ANGLE
+from sonoloop.doppler.motion import synthetic_trace
 from sonoloop.doppler.policies import POLICIES, Oracle
 from sonoloop.doppler.scanners import FullChain, NarrowBand
-from sonoloop.doppler.scenario import Heart, Scenario, synthetic_trace
+from sonoloop.doppler.scenario import Heart, Scenario
 from sonoloop.doppler.sequence import Sequence
 from sonoloop.errors import lookup
 from sonoloop.loop import run
 
-UNSCORED = 15  # steps of an episode, in which the heart is first found
+UNSCORED = 20.0  # seconds of an episode, in which the heart is first found
+ASTRAY = 3.0  # degrees: nearer to a wall of the usual heart than to its core
 
 
 class Moment(NamedTuple):
-    """One step. Angles are in degrees; `bpm` is NaN where the reading was withheld."""
+    """One step. Angles are in degrees and depths in metres. What is withheld or absent is NaN."""
 
     step: int
     true_angle: float
@@ -30,6 +33,12 @@ class Moment(NamedTuple):
     bpm: float
     ms: float  # update and choice
     ms_processing: float  # beamforming, wall filter and power
+    seconds: float  # at its start
+    true_maternal_bpm: float
+    maternal_bpm: float
+    artery_angle: float  # the truth
+    artery_depth: float
+    reason: str  # why the fetal rate was withheld, or ""
     density: np.ndarray  # the belief, over the sequence's angles
 
 
@@ -51,24 +60,29 @@ def episode(
     scanner = FullChain(heart, noise, device) if channels else NarrowBand(heart, noise)
     rule = lookup("policy", policy, POLICIES | {"oracle": Oracle(heart.angles)})
     agent = DopplerAgent(sequence, policy=rule, particles=particles, seed=int(mind.integers(2**63)))
-    edges = np.linspace(
-        sequence.angles[0] - 0.5, sequence.angles[-1] + 0.5, len(sequence.angles) + 1
-    )
+    angles, artery = np.array(sequence.angles), heart.artery
     for n, step in enumerate(run(agent, scanner)):
-        belief = step.belief
+        belief, end = step.belief, (n + 1) * sequence.seconds
         states, _, weights = belief.particles
+        nearest = np.searchsorted((angles[1:] + angles[:-1]) / 2, states[:, ANGLE])
         yield Moment(
-            n,
-            heart.angles[n],
-            belief.angle,
-            step.action,
-            heart.depths[n],
-            belief.mean[1],
-            heart.bpm(n + 1 - LISTENING, n),
-            belief.reading.bpm or np.nan,
-            1e3 * step.seconds,
-            1e3 * scanner.seconds,
-            np.histogram(states[:, ANGLE], edges, weights=weights)[0],
+            step=n,
+            seconds=n * sequence.seconds,
+            true_angle=heart.angles[n] if scenario.fetus else np.nan,
+            angle=belief.angle,
+            transmit=step.action,
+            true_depth=heart.depths[n] if scenario.fetus else np.nan,
+            depth=belief.depth,
+            true_bpm=heart.pulse.bpm(end - FETAL_SECONDS, end) if scenario.fetus else np.nan,
+            bpm=belief.reading.bpm or np.nan,
+            true_maternal_bpm=artery.pulse.bpm(end - FETAL_SECONDS, end) if artery else np.nan,
+            maternal_bpm=belief.maternal.bpm or np.nan,
+            artery_angle=artery.angle if artery else np.nan,
+            artery_depth=artery.depth if artery else np.nan,
+            ms=1e3 * step.seconds,
+            ms_processing=1e3 * scanner.seconds,
+            reason=belief.reading.reason or "",
+            density=np.bincount(nearest, weights, len(angles)),
         )
 
 
@@ -77,15 +91,25 @@ def as_table(moments: Iterable[Moment]) -> dict[str, np.ndarray]:
 
 
 def score(moments: Iterable[Moment]) -> dict[str, float]:
-    """Shares are of all scored steps, so a withheld reading is a miss."""
-    table = as_table(moment for moment in moments if moment.step >= UNSCORED)
-    miss = abs(table["bpm"] - table["true_bpm"])
-    return {
-        "within_5_bpm": float(np.mean(miss <= 5)),
-        "off_by_10_bpm": float(np.mean(miss > 10)),
-        "withheld": float(np.isnan(miss).mean()),
-        "median_error_deg": float(np.median(abs(table["angle"] - table["true_angle"]))),
-        "median_error_mm": float(1e3 * np.median(abs(table["depth"] - table["true_depth"]))),
-        "ms_per_step": float(np.median(table["ms"])),
-        "ms_processing": float(np.median(table["ms_processing"])),
+    """Shares are of all steps after the first 20 s, so a withheld reading is a miss.
+
+    Without a fetus every reading is wrong, and there are no figures on its place.
+    """
+    table = as_table(moment for moment in moments if moment.seconds >= UNSCORED - 1e-6)
+    withheld, miss = np.isnan(table["bpm"]), abs(table["bpm"] - table["true_bpm"])
+    figures = {
+        "within_5_bpm": np.mean(miss <= 5),
+        "off_by_10_bpm": np.mean(~withheld & ~(miss <= 10)),
+        "withheld": withheld.mean(),
     }
+    if np.isfinite(error := abs(table["angle"] - table["true_angle"])).all():
+        figures["median_error_deg"] = np.median(error)
+        figures["off_by_3_deg"] = np.mean(error > ASTRAY)
+        figures["median_error_mm"] = 1e3 * np.median(abs(table["depth"] - table["true_depth"]))
+    if np.isfinite(table["true_maternal_bpm"]).all():
+        miss = abs(table["maternal_bpm"] - table["true_maternal_bpm"])
+        figures["maternal_within_5_bpm"] = np.mean(miss <= 5)
+        figures["maternal_off_by_10_bpm"] = np.mean(miss > 10)
+    figures["ms_per_step"] = np.median(table["ms"])
+    figures["ms_processing"] = np.median(table["ms_processing"])
+    return {name: float(value) for name, value in figures.items()}

@@ -1,119 +1,194 @@
 """The agent's generative model (eq. 24, 25): how a heart moves, and what power it returns.
 
-The heart is a bright core between two fainter walls. Its size is part of the state, and so is
-learnt as the exam goes on, as is its brightness.
+The heart is a bright core, alone or between two fainter walls. Its shape, size and brightness
+are part of the state, and so are learnt as the exam goes on. Every rate is counted in seconds.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sonoloop.doppler.sequence import Sequence
+from sonoloop.inference.particles import Particles, systematic, weighted
 
-#: Columns of a state. Units: degrees, metres, Hz, dB over the noise, degrees a step, log2.
-ANGLE, DEPTH, FREQUENCY, AMPLITUDE, VELOCITY, SIZE = range(6)
+#: Columns of a state. Units: degrees, dB over the noise, degrees a second, log2, and 0 or 1.
+ANGLE, AMPLITUDE, VELOCITY, SIZE, WALLED = range(5)
+#: The other columns are the probability of each of the model's depths, given those five.
+DRAWN, DEPTHS = slice(5), slice(5, None)
 
-ANGLE_STEP, DEPTH_STEP = 0.25, 5e-4  # of the tables
-SIZES = np.linspace(-1.5, 1.5, 13)
-CORE = 1.4  # degrees: the deviation of the core's power at size 0
+ANGLE_STEP = 0.25  # degrees, of the table
+SIZES = np.linspace(-1.5, 1.5, 9)
+CORE = 1.4  # degrees: the deviation of the core's power at size 0, which is 2 mm at 80 mm
 WALLS, WALL_POWER = 4.0, 0.2  # their distance in core widths, and their share of its power
-AMPLITUDES = -16.0, 50.0
-SPECKLE = 0.75  # deviation of a strong echo's log power
-WALK = np.array([0.2, 3e-4, 5.0, 0.3, 0.15, 0.03])  # a step
-INERTIA = 0.9
-JUMPS, JUMP = 0.08, 14.0  # share of particles, a step, whose angle jumps; deviation in degrees
-RELAPSES = 0.01  # share for which each of angle, depth, amplitude and size is drawn afresh
+THICKNESS = 2.5e-3  # metres: the deviation over depth of tissue that beats by some 5 mm
+AMPLITUDES = -12.0, 62.0
+SPECKLE = 0.35  # deviation of a strong echo's log power, from beam to beam
+FADING = 4.0  # shape of the gamma distribution by which the whole echo waxes and wanes
+DYNAMIC_RANGE = 100.0  # what is weaker than the loudest echo by more is sidelobes, and ignored
+MOST_DEPTHS = 48
+HYPOTHESES = 64  # that stand for the belief when its echo is predicted
+
+# The motion is a broad guess, and is not that of any simulated heart.
+WALK = np.array([0.35, 0.3, 0.15, 0.03, 0])  # deviation after one second, of each column
+DEPTH_WALK = 4e-4
+MOMENTUM = 5.0  # seconds, in which a drift is forgotten
+JUMPS, JUMP = 0.05, 12.0  # how many a second, and their deviation in degrees
+RELAPSES = 0.008  # a second, in which each part of the state is drawn afresh
+HOPS = 0.008  # a second, in which what was taken for the core turns out to be a wall
+OUTLIERS = 8.0  # nats of misfit beyond which a hypothesis loses only logarithmically
 
 
 class Observation(NamedTuple):
     transmit: int  # index of the angle
-    excess: np.ndarray  # (gate, angle): power over the noise's, less 1
-    frequency: float | None  # of the strongest echo, where there is a clear one
+    excess: np.ndarray  # (gate, angle): power that moves to and fro, over the noise's
 
 
 @lru_cache(2)
 def _profiles(sequence: Sequence) -> np.ndarray:
-    """Expected power (size, heart angle, transmit, receive), 1 with both beams centred."""
+    """Expected power (shape, heart angle, transmit, receive), 1 with both beams centred."""
     low, high = sequence.angles[0], sequence.angles[-1]
     hearts, points = np.arange(low, high + 0.1, ANGLE_STEP), np.arange(low - 15, high + 15, 0.3)
+    offsets = points - points[len(points) // 2]
     beams = sequence.probe.array_factor(np.radians(points)[:, None], np.radians(sequence.angles))
-    both = (np.einsum("pt,pr->ptr", beams, beams) ** 2).astype(np.float32)
-    centred = sequence.probe.array_factor(np.radians(points - points[len(points) // 2]), 0.0) ** 4
+    gains = (beams**2).astype(np.float32)
+    centred = sequence.probe.array_factor(np.radians(offsets), 0.0) ** 4
 
     def density(offset: np.ndarray) -> np.ndarray:
-        off = np.multiply.outer(1 / (CORE * 2**SIZES), abs(offset))
-        return np.exp(-0.5 * off.clip(0, 6) ** 2) + WALL_POWER * np.exp(
-            -0.5 * (off - WALLS).clip(-6, 6) ** 2
-        )
+        widths = np.multiply.outer(1 / (CORE * 2**SIZES), abs(offset)).astype(np.float32)
+        core, walls = (np.exp(-0.5 * (widths - at).clip(-6, 6) ** 2) for at in (0, WALLS))
+        return np.concatenate([core, core + WALL_POWER * walls])
 
-    unit = density(points - points[len(points) // 2]) @ centred
-    shapes = density(points - hearts[:, None]) / unit[:, None, None]
-    return np.tensordot(shapes.astype(np.float32), both, 1)
+    shapes = density(points - hearts[:, None]) / (density(offsets) @ centred)[:, None, None]
+    return np.tensordot(shapes.astype(np.float32), gains[:, :, None] * gains[:, None], 1)
 
 
 class HeartModel:
-    """A `StateSpace` for the particle filter."""
+    """A `StateSpace` for the particle filter, whose step is one dwell of `sequence`.
+
+    Depth is not drawn. Each particle holds a whole distribution over the grid `depths`.
+    """
 
     def __init__(self, sequence: Sequence) -> None:
         self.sequence, self.table = sequence, _profiles(sequence)
-        gates = np.array(sequence.gates)
-        self._depths = np.arange(gates[0], gates[-1] + DEPTH_STEP / 2, DEPTH_STEP)
-        # Each row weighs the gates for one depth, and keeps the noise at a single gate's level.
-        shape = np.exp(
-            -(((self._depths[:, None] - gates) / (1.3 * sequence.gate_width)).clip(-6, 6) ** 2)
-        )
-        self._gate_weights = (shape / np.linalg.norm(shape, axis=1, keepdims=True)).astype("f")
-        self._low = np.array(
-            [sequence.angles[0], gates[0], sequence.wall, AMPLITUDES[0], -2, SIZES[0]]
-        )
-        self._high = np.array(
-            [sequence.angles[-1], gates[-1], sequence.rate / 2, AMPLITUDES[1], 2, SIZES[-1]]
-        )
-        self._knee = np.float32(SPECKLE * 2 / 3 * sequence.looks**0.5)
+        self.seconds = sequence.dwell * sequence.seconds
+        self.noise = sequence.noise
+        self._centred = np.einsum("shaa->sha", self.table).copy()
+        gates, angles = np.array(sequence.gates), np.radians(sequence.angles)
+        self.depths = np.linspace(gates[0], gates[-1], min(2 * len(gates) - 1, MOST_DEPTHS))
+        width = np.sqrt(sequence.gate_width**2 / 2 + THICKNESS**2)
+        shape = np.exp(-0.5 * ((self.depths[:, None] - gates) / width).clip(-8, 8) ** 2)
+        #: Each row weighs the gates for one depth, and keeps the noise at a single gate's level.
+        self.gate_weights = (shape / np.linalg.norm(shape, axis=1, keepdims=True)).astype("f")
+        spacing = np.ptp(self.depths) / max(len(self.depths) - 1, 1) or 1.0
+        neighbours = np.eye(len(self.depths), k=1) + np.eye(len(self.depths), k=-1)
+        moves = min(0.3, 0.5 * self.seconds * (DEPTH_WALK / spacing) ** 2) * neighbours
+        moves += min(0.3, RELAPSES * self.seconds) / len(self.depths)
+        self._depth_transition = (moves + np.diag(1 - moves.sum(1))).astype(np.float32)
+        # Beams that overlap share their noise, so each counts for less than one measurement.
+        overlap = sequence.probe.array_factor(angles[:, None], angles) ** 2
+        self._independence = np.float32(1 / overlap.sum(1).mean())
+        self._low = np.array([sequence.angles[0], AMPLITUDES[0], -3, SIZES[0], 0])
+        self._high = np.array([sequence.angles[-1], AMPLITUDES[1], 3, SIZES[-1], 1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.sequence,)  # the table is far larger than what it is made from
 
     def initial(self, count: int, rng: np.random.Generator) -> np.ndarray:
         states = rng.uniform(self._low, self._high, (count, len(WALK)))
-        states[:, VELOCITY] = rng.normal(0, 0.3, count)
-        return states
+        states[:, AMPLITUDE] = self._amplitudes(count, rng)
+        states[:, VELOCITY] = rng.normal(0, 0.2, count)
+        return np.c_[states, np.full((count, len(self.depths)), 1 / len(self.depths))].astype("f")
+
+    def _amplitudes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.triangular(AMPLITUDES[0], -5, AMPLITUDES[1], count)
 
     def transition(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        moved = states + WALK * rng.standard_normal(states.shape, np.float32)
-        moved[:, VELOCITY] -= (1 - INERTIA) * states[:, VELOCITY]
-        moved[:, ANGLE] += moved[:, VELOCITY]
-        jumping = rng.integers(len(states), size=rng.binomial(len(states), JUMPS))
+        count, seconds = len(states), self.seconds
+
+        def some(a_second: float) -> np.ndarray:
+            return rng.integers(count, size=rng.binomial(count, -np.expm1(-a_second * seconds)))
+
+        moved = states[:, DRAWN] + WALK * seconds**0.5 * rng.standard_normal(
+            (count, len(WALK)), "f"
+        )
+        moved[:, VELOCITY] *= np.exp(-seconds / MOMENTUM)
+        moved[:, ANGLE] += seconds * moved[:, VELOCITY]
+        jumping = some(JUMPS)
         landing = moved[jumping, ANGLE] + rng.normal(0, JUMP, len(jumping))
         inside = (self._low[ANGLE] < landing) & (landing < self._high[ANGLE])
         moved[jumping[inside], ANGLE] = landing[inside]
-        for column in (ANGLE, DEPTH, AMPLITUDE, SIZE):
-            lost = rng.integers(len(states), size=rng.binomial(len(states), RELAPSES))
+        for column in (ANGLE, AMPLITUDE, SIZE, WALLED):
+            lost = some(RELAPSES)
             moved[lost, column] = rng.uniform(self._low[column], self._high[column], len(lost))
-        return moved.clip(self._low, self._high, moved)
+        # What was taken for the core may be a wall, of a brighter heart to one side.
+        mistaken = some(HOPS)
+        side = rng.choice([-1, 1], len(mistaken))
+        moved[mistaken, ANGLE] += side * WALLS * CORE * 2 ** moved[mistaken, SIZE]
+        moved[mistaken, AMPLITUDE] -= 10 * np.log10(WALL_POWER)
+        moved[mistaken, WALLED] = 1
+        depths = states[:, DEPTHS] @ self._depth_transition
+        return np.concatenate([moved.clip(self._low, self._high), depths], 1, dtype=np.float32)
 
-    def expected(self, states: np.ndarray, transmit: int | slice = slice(None)) -> np.ndarray:
-        """Excess power at each receive angle, for one transmit angle or for all."""
+    def _places(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = np.rint((states[:, SIZE] - SIZES[0]) / (SIZES[1] - SIZES[0])).astype(int)
         place = np.rint((states[:, ANGLE] - self._low[ANGLE]) / ANGLE_STEP).astype(int)
-        profiles = self.table[size, place.clip(0, self.table.shape[1] - 1), transmit]
+        shape = size + len(SIZES) * (states[:, WALLED] > 0.5)
+        return shape, np.minimum(place, self.table.shape[1] - 1)
+
+    def expected(self, states: np.ndarray, transmit: int | slice = slice(None)) -> np.ndarray:
+        """Excess power at each receive angle: (state, receive), or (state, transmit, receive)."""
+        profiles = self.table[*self._places(states), transmit]
         profiles.T[...] *= np.exp(states[:, AMPLITUDE] * (np.log(10) / 10)).astype(np.float32)
         return profiles
 
-    def stabilise(self, excess: np.ndarray) -> np.ndarray:
+    def centred(self, states: np.ndarray) -> np.ndarray:
+        """The share of a heart's peak power (state, angle) heard with both beams at one angle."""
+        return self._centred[self._places(states)]
+
+    def stabilise(self, excess: np.ndarray, noise: float | None = None) -> np.ndarray:
         """asinh, scaled to give the error unit variance: noise when faint, speckle when loud."""
-        x = excess * self._knee
+        x = excess * np.float32(SPECKLE / (noise or self.noise))
         root = x * x
         root += 1
         np.sqrt(root, out=root)
         root += x
         return np.log(root, out=root) * np.float32(1 / SPECKLE)  # np.arcsinh is ten times slower
 
+    def joint(self, states: np.ndarray, observation: Observation) -> np.ndarray:
+        """Of each state and depth together with `observation`, (state, depth), up to a factor."""
+        excess = observation.excess.astype(np.float32).clip(-4 * self.noise, 1e7)
+        noise = max(self.noise, excess.max() / DYNAMIC_RANGE)
+        seen = self.stabilise(self.gate_weights @ excess, noise)
+        hoped = self.stabilise(self.expected(states, observation.transmit), noise)
+        match = hoped @ (seen * self._independence).T
+        energy = np.einsum("na,na->n", hoped, hoped)[:, None] * self._independence
+        # The echo is `hoped` times a factor near 1, which Laplace's method integrates out. On this
+        # scale, a loud echo's factor stays nearer to 1.
+        shape = FADING * (1 + SPECKLE**2 / 2 * energy)
+        pull = shape - match
+        factor = 2 * shape / (pull + np.sqrt(pull * pull + 4 * shape * energy))
+        fit = shape * (np.log(factor) + 0.5) - 0.5 * factor * pull - 0.5 * np.log1p(energy / shape)
+        # Real hearts differ from these shapes, so no one dwell may rule a hypothesis right out.
+        misfit = (fit.max() - fit) * (1 / OUTLIERS)
+        misfit += 1
+        return states[:, DEPTHS] * np.exp(np.maximum(-OUTLIERS * np.log(misfit, out=misfit), -60))
+
     def log_likelihood(self, states: np.ndarray, observation: Observation) -> np.ndarray:
-        """Relative to noise alone, so that particles at different depths can be compared."""
-        seen = self.stabilise(self._gate_weights @ observation.excess)
-        depth = np.rint((states[:, DEPTH] - self._depths[0]) / DEPTH_STEP).astype(int)
-        hoped = self.stabilise(self.expected(states, observation.transmit))
-        seen = seen.take(depth, 0, mode="clip")
-        total = np.einsum("na,na->n", hoped, seen) - 0.5 * np.einsum("na,na->n", hoped, hoped)
-        if observation.frequency is not None:
-            total -= np.log1p(((states[:, FREQUENCY] - observation.frequency) / 100) ** 2)
-        return total
+        """Of each state, whatever its depth."""
+        return np.log(self.joint(states, observation).sum(1))
+
+    def update(self, particles: Particles, observation: Observation) -> Particles:
+        """The filter's update (eq. 26), which also narrows each particle's depth."""
+        joint, states = self.joint(particles.states, observation), particles.states.copy()
+        likelihood = joint.sum(1)
+        states[:, DEPTHS] = np.maximum(joint / likelihood[:, None], 1e-9)
+        return weighted(states, particles.log_weights + np.log(likelihood))
+
+    def expected_echo(
+        self, particles: Particles, transmit: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The excess power (gate, angle) that the heart should return."""
+        states = particles.states[systematic(particles.weights, HYPOTHESES, rng)]
+        gates = states[:, DEPTHS] @ self.gate_weights
+        return gates.T @ self.expected(states, transmit) / HYPOTHESES

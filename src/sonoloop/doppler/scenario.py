@@ -1,123 +1,164 @@
-"""The benchmark's fetal heart: where it is, and how its scatterers move."""
+"""The simulated patient: a fetal heart, and perhaps an artery of the mother's beside it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 from scipy.special import ndtr
 
 from sonoloop.acoustics.flow import power_doppler, wall_filter
+from sonoloop.doppler.motion import MOTIONS, TRACE_RATE, Pulse
 from sonoloop.doppler.sequence import Sequence
+from sonoloop.errors import InputError, lookup
 
-TRACE_RATE = 4.0  # heart-rate values a second
 LAYERS = np.array([0.7, 0.9, 1.1, 1.3])  # speeds within a group
 SPREAD = np.arange(-4, 5) * 1e-3  # scatterers within a layer
 SPREAD_WIDTH = 2e-3
-LIMIT = 25.0  # degrees
-JUMP_EVERY = 60
+PIECE = 0.1  # seconds for which a restless heart is held at one angle
+ARTERY_WIDTH, ARTERY_PEAK = 5e-3, 0.16  # metres across; m/s along the beam, on its axis
+ARTERY_LAYERS = 8
 
 
 @dataclass(frozen=True)
 class Scenario:
-    snr: float = 0.0  # dB after the wall filter, with both beams on the heart's centre
-    steps: int = 180
-    size: float = 1.0  # times the usual heart
-    depth: float = 0.08  # half-way through
-    drift: float = 0.0  # metres of depth, from the first step to the last
-    speed: float = 1540.0  # of sound
-    #: Each group's offset across the beam (m), power, and peak velocity (m/s).
+    """What is simulated. The last five settings are a ward's hardships, and are off by default.
+
+    `snr` is in dB after the wall filter, with both beams on the heart's centre. `size` is a
+    multiple of the usual heart. `depth` is in metres, half-way through, and changes by `drift`
+    from the first step to the last. `speed` is that of sound. Each of `groups` is an offset across
+    the beam in metres, a power, and a peak velocity in m/s.
+
+    A "restless" `motion` goes on within each step. `gain` is how many dB the scanner adds from
+    the first gate to the last. `breathing` is the clutter's peak velocity, in m/s. `mother` is the
+    power of her artery in dB over the heart's. Without `fetus`, the heart is out of view.
+    """
+
+    snr: Annotated[float, Meta(ge=-100, le=60)] = 0.0
+    steps: Annotated[int, Meta(ge=1, le=100_000)] = 180
+    size: Annotated[float, Meta(ge=0.1, le=4)] = 1.0
+    depth: Annotated[float, Meta(ge=0.005, le=0.4)] = 0.08
+    drift: Annotated[float, Meta(ge=0, le=0.04)] = 0.0
+    speed: Annotated[float, Meta(ge=1300, le=1800)] = 1540.0
     groups: tuple[tuple[float, float, float], ...] = (
         (-8e-3, 0.25, 0.06),
         (0.0, 1.0, 0.12),
         (8e-3, 0.25, -0.06),
     )
+    motion: Literal["stepwise", "restless"] = "stepwise"
+    gain: Annotated[float, Meta(ge=-60, le=60)] = 0.0
+    breathing: Annotated[float, Meta(ge=0, le=0.05)] = 0.0
+    mother: Annotated[float, Meta(ge=-40, le=40)] | None = None
+    fetus: bool = True
 
 
 class Pose(NamedTuple):
-    """The heart during one step. Arrays are (layer, scatterer), or (layer, pulse)."""
+    """A source during one step, which is cut into equal pieces in which it keeps its angle."""
 
-    angles: np.ndarray  # radians
+    angles: np.ndarray  # (piece, layer, scatterer), radians
     depth: float
-    amplitude: np.ndarray
-    displacement: np.ndarray
+    amplitude: np.ndarray  # (layer, scatterer)
+    displacement: np.ndarray  # (layer, pulse), metres away from the probe
+    time: np.ndarray  # (pulse,), seconds
 
 
-def synthetic_trace(seconds: float, rng: np.random.Generator) -> np.ndarray:
-    """A fetal heart rate at `TRACE_RATE`: a baseline, variability, accelerations and dips."""
-    time = np.arange(0, seconds + 1, 1 / TRACE_RATE)
-    bpm = np.full(len(time), rng.uniform(125, 170))
-    for period in np.geomspace(3, 90, 8):
-        bpm += rng.normal(0, 0.8 * period**0.3) * np.sin(2 * np.pi * (time / period + rng.random()))
-    for middle in rng.uniform(0, seconds, rng.poisson(seconds / 90)):
-        bpm += rng.uniform(-50, 25) * np.exp(-0.5 * ((time - middle) / rng.uniform(4, 14)) ** 2)
-    return bpm.clip(65, 220)
+def carrier(displacement: np.ndarray, sequence: Sequence, speed: float) -> np.ndarray:
+    """The phase that motion gives an echo, as complex64."""
+    phase = (-4 * np.pi * sequence.probe.frequency / speed * displacement).astype(np.float32)
+    return np.cos(phase) + 1j * np.sin(phase)
 
 
-def _wander(steps: int, rng: np.random.Generator) -> np.ndarray:
-    angle, velocity, path = rng.uniform(-20, 20), 0.0, []
-    for step in range(steps):
-        if step and step % JUMP_EVERY == 0:
-            jump = rng.choice([-1, 1]) * rng.uniform(8, 15)
-            angle += jump if abs(angle + jump) <= LIMIT else -jump
-        path.append(angle)
-        velocity = 0.9 * velocity + rng.normal(0, 0.15)
-        if abs(angle := angle + velocity) > LIMIT:
-            angle, velocity = np.sign(angle) * 2 * LIMIT - angle, -velocity
-    return np.array(path)
+def _pulse_times(sequence: Sequence, step: int) -> np.ndarray:
+    return step * sequence.seconds + np.arange(sequence.pulses) / sequence.rate
+
+
+def _speckled(power: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.sqrt(power) * np.exp(2j * np.pi * rng.random(power.shape))
 
 
 class Heart:
-    """One episode. `trace` is the heart rate in bpm at `TRACE_RATE`."""
+    """One episode of a fetal heart. `trace` is its rate in bpm, four times a second.
+
+    `angles` (degrees) and `depths` (metres) hold where it is in the middle of each step. `artery`
+    is the mother's, if the scenario has one.
+    """
 
     def __init__(
         self, scenario: Scenario, sequence: Sequence, trace: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.scenario, self.sequence, self._trace = scenario, sequence, trace
-        self.angles = _wander(scenario.steps, rng)  # degrees
+        self.scenario, self.sequence = scenario, sequence
+        seconds, trace = scenario.steps * sequence.seconds, np.asarray(trace, float)
+        trace = trace[: int(seconds * TRACE_RATE) + 8]
+        if trace.ndim != 1 or len(trace) < 2 or not (trace > 0).all():
+            raise InputError("the trace must be a row of heart rates in bpm, with no gap")
+        self._path = lookup("motion", scenario.motion, MOTIONS)(seconds, rng)
+        self.angles = self._path((np.arange(scenario.steps) + 0.5) * sequence.seconds)
         self.depths = scenario.depth + rng.choice([-1, 1]) * scenario.drift * np.linspace(
             -0.5, 0.5, scenario.steps
         )
-        self._time = np.arange(len(trace)) / TRACE_RATE
-        self._beats = rng.random() + np.r_[0, np.cumsum(trace[:-1] + trace[1:])] / (
-            120 * TRACE_RATE
-        )
+        self.pulse = Pulse(trace, rng)
         offset, power, velocity = np.repeat(scenario.groups, len(LAYERS), 0).T
         self._across = (offset[:, None] + SPREAD) * scenario.size
-        starts = np.interp(np.arange(int(self._beats[-1]) + 1), self._beats, self._time)
-        periods = 60 / np.interp(starts, self._time, trace)
         speeds = velocity * np.tile(LAYERS, len(scenario.groups))
-        self._strokes = speeds[:, None] * periods * rng.normal(1, 0.1, (len(speeds), len(periods)))
+        jitter = rng.normal(1, 0.1, (len(speeds), len(self.pulse.periods)))
+        self._strokes = speeds[:, None] * self.pulse.periods * jitter
         self._power = power[:, None] * np.exp(-0.5 * (SPREAD / SPREAD_WIDTH) ** 2)
-        self._power *= 10 ** (scenario.snr / 10) / self._centred_snr()
+        self._power *= scenario.fetus * 10 ** (scenario.snr / 10) / self._centred_snr()
+        self.artery = None if scenario.mother is None else Artery(self, scenario.mother, rng)
 
     def pose(self, step: int, rng: np.random.Generator) -> Pose:
-        angles = np.radians(self.angles[step]) + np.arctan(self._across / self.depths[step])
-        amplitude = np.sqrt(self._power) * np.exp(2j * np.pi * rng.random(self._power.shape))
-        return Pose(angles, self.depths[step], amplitude, self._displacement(step))
+        time, angles = _pulse_times(self.sequence, step), self.angles[step : step + 1]
+        if self.scenario.motion == "restless":
+            pieces = np.array_split(time, int(np.ceil(np.ptp(time) / PIECE)))
+            path = self._path(
+                np.array([(step + 0.5) * self.sequence.seconds, *map(np.mean, pieces)])
+            )
+            angles = angles + path[1:] - path[0]
+        bearings = np.radians(angles)[:, None, None] + np.arctan(self._across / self.depths[step])
+        amplitude = _speckled(self._power, rng)
+        return Pose(bearings, self.depths[step], amplitude, self._displacement(time), time)
 
-    def bpm(self, first: int, last: int) -> float:
-        """The mean heart rate from the start of step `first` to the end of step `last`."""
-        times = np.array([max(first, 0), last + 1]) * self.sequence.seconds
-        return float(60 * np.diff(np.interp(times, self._time, self._beats))[0] / np.diff(times)[0])
-
-    def carrier(self, displacement: np.ndarray) -> np.ndarray:
-        """The phase that motion gives an echo, as complex64."""
-        turns = -2 * self.sequence.probe.frequency / self.scenario.speed * displacement
-        phase = (2 * np.pi * turns).astype(np.float32)
-        return np.cos(phase) + 1j * np.sin(phase)
-
-    def _displacement(self, step: int) -> np.ndarray:
+    def _displacement(self, time: np.ndarray) -> np.ndarray:
         """The integral of V [g(0.15, 0.04) - 2/3 g(0.55, 0.06)], which each beat returns to 0."""
-        time = (step * self.sequence.pulses + np.arange(self.sequence.pulses)) / self.sequence.rate
-        beat, phase = np.divmod(np.interp(time, self._time, self._beats), 1)
+        beat, phase = np.divmod(self.pulse.beats(time), 1)
         shape = ndtr((phase - 0.15) / 0.04) - ndtr((phase - 0.55) / 0.06)
         return self._strokes[:, beat.astype(int)] * (0.04 * np.sqrt(2 * np.pi) * shape)
 
     def _centred_snr(self) -> float:
         """Over noise of unit power before the wall filter."""
-        sequence = self.sequence
-        steps = np.linspace(0, self.scenario.steps - 1, 16).astype(int)
-        echoes = np.stack([self.carrier(self._displacement(step)) for step in steps])
+        sequence, scenario = self.sequence, self.scenario
+        steps = np.linspace(0, scenario.steps - 1, 16 * sequence.dwell).astype(int)
+        moved = np.stack([self._displacement(_pulse_times(sequence, step)) for step in steps])
+        echoes = carrier(moved, sequence, scenario.speed)
         passed = power_doppler(wall_filter(echoes, sequence.rate, sequence.wall)).mean(0)
-        beam = sequence.probe.array_factor(np.arctan(self._across / self.scenario.depth), 0.0)
+        beam = sequence.probe.array_factor(np.arctan(self._across / scenario.depth), 0.0)
         return float(passed @ (self._power * beam**4).sum(1)) * sequence.pulses / sequence.looks
+
+
+class Artery:
+    """The mother's, at `angle` degrees and `depth` metres, with `gain` dB over the heart's power.
+
+    Its flow is laminar and goes one way. It surges with each beat, and ebbs to a fifth.
+    """
+
+    def __init__(self, heart: Heart, gain: float, rng: np.random.Generator) -> None:
+        self.scenario, self.sequence = heart.scenario, heart.sequence
+        self.angle = float(heart.angles[0] - np.sign(heart.angles[0]) * rng.uniform(6, 20))
+        self.depth = float(rng.choice(self.sequence.gates))
+        time = np.arange(0, self.scenario.steps * self.sequence.seconds + 1, 1 / TRACE_RATE)
+        self.pulse = Pulse(rng.uniform(66, 105) + 3 * np.sin(time / rng.uniform(3, 9)), rng)
+        radius = np.linspace(0, 0.9, ARTERY_LAYERS)
+        self.speeds = rng.choice([-1, 1]) * ARTERY_PEAK * (1 - radius**2)  # m/s, of each layer
+        across = radius[:, None] * np.cos(np.linspace(0, np.pi, len(SPREAD))) * ARTERY_WIDTH / 2
+        self._offsets = np.arctan(across / self.depth)
+        centred = (self.sequence.probe.array_factor(self._offsets, 0.0) ** 4).sum()
+        self._power = np.full(across.shape, 10 ** ((self.scenario.snr + gain) / 10) / centred)
+
+    def pose(self, time: np.ndarray, rng: np.random.Generator) -> Pose:
+        rise = self.pulse.beats(time) % 1 / 0.12
+        surge = 0.2 + 0.8 * (rise * np.exp(1 - rise)) ** 2
+        travelled = np.outer(self.speeds, surge.cumsum() / self.sequence.rate)
+        # Fresh blood replaces what leaves the gate, so only the echo's phase moves on.
+        travelled %= self.scenario.speed / self.sequence.probe.frequency / 2
+        bearings = (np.radians(self.angle) + self._offsets)[None]
+        return Pose(bearings, self.depth, _speckled(self._power, rng), travelled, time)

@@ -40,6 +40,17 @@ def evenly_weighted(states: np.ndarray) -> Particles:
     return Particles(states, np.full(count, -np.log(count)), np.full(count, 1 / count))
 
 
+def weighted(states: np.ndarray, log_weights: np.ndarray) -> Particles:
+    """Particles with these log weights (particle,), which may lack a common constant."""
+    if not -np.inf < (best := log_weights.max()) < np.inf:
+        raise InputError("no particle gives the observation a finite likelihood")
+    log_weights = log_weights - best
+    weights = np.exp(log_weights)
+    weights /= (total := weights.sum())
+    log_weights -= np.log(total)
+    return Particles(states, log_weights, weights)
+
+
 def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` ascending indices; each particle gets its expected number, rounded up or down."""
     ends = (weights.cumsum() * count + rng.random()).astype(np.intp)
@@ -50,21 +61,26 @@ def start(model: StateSpace[Y], count: int, rng: np.random.Generator) -> Particl
     return evenly_weighted(model.initial(count, rng))
 
 
-def predict(model: StateSpace[Y], particles: Particles, rng: np.random.Generator) -> Particles:
-    """Moves on one step, resampling first if fewer than half the particles still count."""
-    states, _, weights = particles
+def predict(
+    model: StateSpace[Y], particles: Particles, rng: np.random.Generator, exponent: float = 1.0
+) -> Particles:
+    """Moves on one step, resampling first if fewer than half the particles still count.
+
+    Particles are drawn in proportion to their weights to the power `exponent`, and keep the rest
+    of their weight. Below 1, unlikely hypotheses survive for longer, and the belief is the same.
+    """
+    states, log_weights, weights = particles
     if weights @ weights > 2 / len(weights):
-        particles = evenly_weighted(states.take(systematic(weights, len(weights), rng), 0))
+        if exponent == 1:
+            particles = evenly_weighted(states.take(systematic(weights, len(weights), rng), 0))
+        else:
+            shares = weighted(states, exponent * log_weights).weights
+            chosen = systematic(shares, len(weights), rng)
+            particles = weighted(states.take(chosen, 0), (1 - exponent) * log_weights[chosen])
     return Particles(model.transition(particles.states, rng), *particles[1:])
 
 
 def update(model: StateSpace[Y], particles: Particles, observation: Y) -> Particles:
     """Weighs each particle by the observation's likelihood (eq. 26)."""
-    log_weights = particles.log_weights + model.log_likelihood(particles.states, observation)
-    if not -np.inf < (best := log_weights.max()) < np.inf:
-        raise InputError("no particle gives the observation a finite likelihood")
-    log_weights -= best
-    weights = np.exp(log_weights)
-    weights /= (total := weights.sum())
-    log_weights -= np.log(total)
-    return Particles(particles.states, log_weights, weights)
+    states = particles.states
+    return weighted(states, particles.log_weights + model.log_likelihood(states, observation))

@@ -1,17 +1,22 @@
-"""The Doppler agent, as the server drives it."""
+"""The Doppler agent, as the server drives it and as the live page shows it."""
 
-from typing import Any
+from math import prod
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sonoloop.acoustics.flow import power_doppler, wall_filter
 from sonoloop.acoustics.probe import Sampling
-from sonoloop.doppler.agent import DopplerAgent
-from sonoloop.doppler.sequence import Echoes
+from sonoloop.doppler.agent import DopplerAgent, HeartBelief
+from sonoloop.doppler.processing import process
 from sonoloop.errors import InputError
+from sonoloop.link.session import Session
+
+if TYPE_CHECKING:
+    from sonoloop.link.scenes import Scene
 
 
-class DopplerSession:
+class DopplerSession(Session):
     """Takes IQ ensembles of beams, or with `channels`, of elements sampled as `sampling` says."""
 
     def __init__(
@@ -21,35 +26,52 @@ class DopplerSession:
         sampling: Sampling | None = None,
         device: str = "cpu",
     ) -> None:
-        self.agent, self._estimate = agent, dict[str, Any]()
-        self.sampling = sampling or agent.sequence.sampling
-        self._beamform = agent.sequence.beamformer(self.sampling, device) if channels else None
+        self.agent, sequence = agent, agent.sequence
+        self.sampling = sampling or sequence.sampling
+        self._beamform = sequence.beamformer(self.sampling, device) if channels else None
+        beams = len(sequence.gates), len(sequence.angles)
+        self._shape = *(self._beamform.channels if self._beamform else beams), sequence.pulses
+        self._estimate: dict[str, Any] = {}
+        self._unshown: tuple[HeartBelief, float, np.ndarray] | None = None
 
     def action(self) -> dict[str, Any]:
         return {"angle": self.agent.act()} | self._estimate
 
+    def most_values(self, fired: Any) -> int:
+        return prod(self._shape)
+
     def perceive(self, pixels: np.ndarray, fired: Any) -> dict[str, np.ndarray]:
-        sequence, beamform = self.agent.sequence, self._beamform
-        shape = (
-            *(beamform.channels if beamform else (len(sequence.gates), len(sequence.angles))),
-            sequence.pulses,
-        )
-        if pixels.shape != shape or not np.iscomplexobj(pixels) or fired is not None:
-            raise InputError(f"the ensemble must be I and Q of size {shape[::-1]}, fired as asked")
-        iq = wall_filter(beamform(pixels) if beamform else pixels, sequence.rate, sequence.wall)
-        power = power_doppler(iq) / (np.maximum(beamform.noise_gain, 1e-12) if beamform else 1)
-        # The heart fills few beams, so the median beam holds noise alone.
-        belief = self.agent.perceive(echoes := Echoes(iq, power / (np.median(power) or 1)))
+        start, sequence, beamform = perf_counter(), self.agent.sequence, self._beamform
+        if pixels.shape != self._shape or not np.iscomplexobj(pixels) or fired is not None:
+            raise InputError(
+                f"the ensemble must be I and Q of size {self._shape[::-1]}, fired as asked"
+            )
+        if beamform:
+            echoes = process(sequence, beamform(pixels), beamform.noise_gain)
+        else:
+            echoes = process(sequence, pixels)
+        belief = self.agent.perceive(echoes)
         self._estimate = {
+            "heart_found": belief.found,
             "heart_angle": belief.angle,
-            "heart_depth_mm": 1e3 * belief.mean[1],
+            "heart_depth_mm": 1e3 * belief.depth,
             "bpm": belief.reading.bpm,
+            "reason": belief.reading.reason,
+            "maternal_bpm": belief.maternal.bpm,
         }
+        self._unshown = belief, perf_counter() - start, echoes.power
         return {"POWER": echoes.power.astype(np.float32)}
 
-    def flush(self) -> None:
-        """Nothing is recorded."""
+    def after_answer(self) -> None:
+        if self.view and self._unshown:
+            self.view.show(*self._unshown)
+        self._unshown = None
 
     def reset(self) -> None:
         self.agent.reset()
-        self._estimate = {}
+        self._estimate, self._unshown = {}, None
+
+    def scene(self) -> "Scene":
+        from sonoloop.link.doppler_scene import DopplerScene
+
+        return DopplerScene(self.agent.sequence)
