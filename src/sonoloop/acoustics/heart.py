@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from sonoloop.acoustics.pyramid import Pyramid, sample_points
+from sonoloop.acoustics.pyramid import Pyramid, Triple, sample_points
 
 PYRAMID = Pyramid(near=10, far=150, azimuth=64, elevation=64)
 RATE, BEATS_A_MINUTE = 35.0, 72.0  # 144 lines of 200 microseconds allow 35 volumes a second
@@ -58,7 +58,7 @@ def beating_heart(
             phase, pace = phase % 1, 1 + BEAT_VARIATION * float(rng.normal())
 
 
-def _at_rest(x: np.ndarray, y: np.ndarray, z: np.ndarray, phase: float) -> list[np.ndarray]:
+def _at_rest(x: np.ndarray, y: np.ndarray, z: np.ndarray, phase: float) -> Triple:
     """Where the tissue that is now at each point lies at end-diastole."""
     progress = phase / SYSTOLE if phase < SYSTOLE else ((1 - phase) / (1 - SYSTOLE)) ** 2
     squeeze = float(np.sin(np.pi / 2 * progress) ** 2)
@@ -66,7 +66,7 @@ def _at_rest(x: np.ndarray, y: np.ndarray, z: np.ndarray, phase: float) -> list[
     lever = np.interp(z, [APEX_DEPTH, VALVE_DEPTH, 150], [0, VALVE_DEPTH - APEX_DEPTH, 0])
     z = z + SHORTENING * squeeze * lever.astype(np.float32) * near_heart
     widening = 1 + NARROWING * squeeze * near_heart * np.tanh((VALVE_DEPTH + 5 - z) / 12)
-    return [x * widening, y * widening, z]
+    return x * widening, y * widening, z
 
 
 def _anatomy(x: np.ndarray, y: np.ndarray, z: np.ndarray, phase: float) -> np.ndarray:

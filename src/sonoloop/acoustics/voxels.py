@@ -121,7 +121,7 @@ def _poses(imaged: np.ndarray, affine: np.ndarray) -> Iterator[np.ndarray]:
         lateral = [other for other in range(3) if other != axis]
         view = imaged.transpose(axis, *lateral)[::sign]
         area = view.sum((1, 2))
-        sides = [_sides(view.any(other)[: area.argmax()]) for other in (2, 1)]
+        sides = [_sides(view[: area.argmax() + 1].max(other)) for other in (2, 1)]
         if sides[0] is None or sides[1] is None:
             continue
         depth = np.mean([(low[1] - high[1]) / (high[0] - low[0]) for low, high in sides])  # type: ignore[misc]

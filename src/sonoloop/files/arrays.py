@@ -1,6 +1,6 @@
 """What the array formats have in common: named axes, spacing, and the choice of one array."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import isclose
 
@@ -54,7 +54,7 @@ class Stack:
         return len(sides) == 4 and sides[3] > 4 and not (self.from_matlab and sides[2] == 3)
 
 
-def third_axis(spacing: Sequence[float]) -> str:
+def third_axis(spacing: np.ndarray) -> str:
     """`z` if a 3D file's spacing (x, y, third), in millimetres, is that of slices, or else `t`."""
     *plane, step = spacing
     if any(isclose(step, usual, rel_tol=1e-4) for usual in NOT_A_SLICE_SPACING):

@@ -27,7 +27,7 @@ PRIOR_MEAN = 0.15  # the grey level that is assumed before any line has arrived
 LEARNING_TILES, LEARNING_DEPTHS = 8, 48  # at most, that one step of learning looks at
 LEAST_STEPS, MOST_STEPS = 2, 8  # of learning, in a frame
 SETTLED = 0.25  # the share of the variance that a step may move, for it to be the last
-THUMBNAIL_NEIGHBOURS, THUMBNAIL_DEPTHS = 12, 48
+THUMBNAIL_NEIGHBOURS, THUMBNAIL_DEPTHS = 8, 48
 HELD_SAMPLES, LEAST_LOOK_AHEAD = 2**24, 4  # a review's caller holds the frames that it looks ahead
 SAMPLE_BLUR = (0.8, 1.2, 1.2)  # samples: about the reach of the errors that remain
 
@@ -105,13 +105,13 @@ class VolumeModel:
             return powers, *_prior(shape), _prior(shape)[1]
         covariance = Covariance.of(history.lateral, powers, curves_in_time(history.unlikeness))
         near = neighbours.in_history(history, frame, covariance)
-        level = history.columns.mean()
-        columns = history.columns - level
+        columns, grey = history.columns, float(history.thumbnails[frame].mean())
         if len(own.lines):
-            covariance = _learned(covariance, columns, near, number)
-        mean, scale, by_line = estimate(columns, near, frame, covariance, self._dense)
-        mean += level
+            covariance = _learned(covariance, columns, grey, near, number)
+        mean, scale, by_line = estimate(columns, grey, near, frame, covariance, self._dense)
         spread = scale * by_line
+        if history.blur:
+            spread += history.blur * scale / scale.mean()
         change = (1 - covariance.in_time[frame, frame + 1]) @ covariance.in_space[0, 0]
         scale *= by_line + change
         flat_mean, flat_spread = (x.reshape(len(x), -1) for x in (mean, spread))
@@ -130,7 +130,7 @@ def _extended(history: History, measurement: Measurement, waiting: int = 1) -> H
     tiles = neighbours.tiles_of(history.lateral)
     starts = np.unique(np.linspace(0, len(columns), THUMBNAIL_DEPTHS, False).astype(int))
     if not len(lines):
-        blank = np.zeros(len(tiles.corners) * len(starts), np.float32)
+        blank = np.full(len(tiles.corners) * len(starts), PRIOR_MEAN, np.float32)
         return history.extended(measurement, (blank, *history.thumbnails)[-1], waiting)
     coarse = (np.add.reduceat(columns, starts).T / np.diff(starts, append=len(columns))).astype(
         "f4"
@@ -140,18 +140,22 @@ def _extended(history: History, measurement: Measurement, waiting: int = 1) -> H
     weights = fixed.between(near.sites, tiles.sites(0)).mean(2, keepdims=True)
     kernels.solve(fixed.among(near.sites, near.noise + 0.05 * fixed.variance), weights)
     profile = coarse.mean(0)
-    thumbnail = weights.mT.astype(np.float32) @ (coarse - profile)[near.index] + profile
+    thumbnail = weights.mT.astype(np.float32) @ (coarse - profile)[near.chosen] + profile
     return history.extended(measurement, thumbnail.ravel(), waiting)
 
 
 def _learned(
-    covariance: Covariance, columns: np.ndarray, near: neighbours.Neighbours, number: int
+    covariance: Covariance,
+    columns: np.ndarray,
+    grey: float,
+    near: neighbours.Neighbours,
+    number: int,
 ) -> Covariance:
     """Refines the covariance on a few tiles at a time, until a step no longer moves it much."""
     rng, stride = np.random.default_rng(number), -(-columns.shape[1] // LEARNING_DEPTHS)
     for step in range(1, MOST_STEPS + 1):
-        some = rng.permutation(len(near.index))[:LEARNING_TILES]
-        values = columns[near.index[some], rng.integers(stride) :: stride].astype(float)
+        some = rng.permutation(len(near.chosen))[:LEARNING_TILES]
+        values = columns[near.chosen[some], rng.integers(stride) :: stride] - np.float64(grey)
         before = covariance.powers
         covariance = covariance.refined(near.sites[some], near.noise[some], values)
         moved = abs(covariance.powers - before).sum() / min(before.sum(), covariance.variance)

@@ -34,7 +34,7 @@ def first_powers() -> np.ndarray:
 @lru_cache(8)
 def _gaussians(lateral: tuple[int, ...]) -> np.ndarray:
     """(azimuth gap, elevation gap, length)."""
-    gaps = np.moveaxis(np.indices(np.minimum(lateral, WIDEST_GAP)), 0, -1)[:, :, None]
+    gaps = np.moveaxis(np.indices([min(side, WIDEST_GAP) for side in lateral]), 0, -1)[:, :, None]
     return np.exp(-0.5 * np.square(gaps / LENGTHS).sum(-1).clip(max=100))
 
 

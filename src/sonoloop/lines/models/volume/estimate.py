@@ -38,12 +38,17 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    columns: np.ndarray, near: Neighbours, frame: int, covariance: Covariance, dense: Dense
+    columns: np.ndarray,
+    grey: float,
+    near: Neighbours,
+    frame: int,
+    covariance: Covariance,
+    dense: Dense,
 ) -> Estimate:
-    """`columns` (site, depth) have a mean of 0, and so has the estimate."""
+    """`columns` are (site, depth). Far from any of them, the estimate is `grey`."""
     tiles = tiles_of(covariance.lateral)
     shared = covariance.between(near.sites, tiles.sites(frame))
-    left_out = min(LEFT_OUT, near.index.shape[1])
+    left_out = min(LEFT_OUT, near.chosen.shape[1])
     solved = np.zeros((*shared.shape[:2], LINES + left_out))
     solved[..., :LINES], solved[:, :left_out, LINES:] = shared, np.eye(left_out)
     kernels.solve(covariance.among(near.sites, near.noise), solved)
@@ -53,19 +58,21 @@ def estimate(
     precision = np.einsum("tii->ti", solved[:, :left_out, LINES:]).copy()
     solved[..., LINES:] /= np.sqrt(precision)[:, None]
     weights = np.ascontiguousarray(solved.mT, np.float32)
-    work = dense(columns, near.index)
+    work = dense(columns, near.chosen)
     sums = work.weighted(weights)
-    level, misses = sums[:, :LINES], sums[:, LINES:]
+    shortfall = -grey * weights.sum(2, keepdims=True)
+    level, misses = sums[:, :LINES], sums[:, LINES:] + shortfall[:, LINES:]
     offsets, targets = (
         (points[..., :2] - tiles.corners[:, None] - CENTRE).astype(np.float32)
         for points in (near.sites, tiles.lines)
     )
-    mean = work.weighted_along(weights[:, :LINES], _slopes(level, tiles), offsets, targets)
+    plain = level + (grey + shortfall[:, :LINES])
+    mean = work.weighted_along(weights[:, :LINES], _slopes(plain, tiles), offsets, targets)
     mean -= level
     mean *= (FOLLOWING * variance / (variance + KNOWN * covariance.variance))[..., None].astype(
         "f4"
     )
-    mean += level
+    mean += plain
     # A line whose miss is mostly its own noise says little of the scene.
     signal = (1 - near.noise[:, :left_out] * precision).clip(0, 1)
     trust = np.square(signal) / (TILE + np.square(offsets[:, :left_out]).sum(2))

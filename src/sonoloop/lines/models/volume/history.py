@@ -3,11 +3,14 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.fft import dct, idct
+from scipy.ndimage import gaussian_filter1d
 
 from sonoloop.lines.measurement import Measurement
 
 FRAMES = 64  # that are told apart: over a heartbeat, at up to 60 volumes a second
 COPIES = 3  # earlier measurements that are kept of each line
+AXIAL_SHARE = 0.3  # of the noise, that is left to the filter along depth; kriging averages the rest
 
 
 class History(NamedTuple):
@@ -20,6 +23,7 @@ class History(NamedTuple):
     noise: np.ndarray  # (site,): the mean variance of each column's samples
     thumbnails: tuple[np.ndarray, ...] = ()  # a coarse volume for each frame, from it alone
     unlikeness: np.ndarray = np.zeros((0, 0))  # (frame, frame): their mean squared differences
+    blur: float = 0.0  # the variance that denoising took from the newest frame's echoes
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> Self:
@@ -43,32 +47,59 @@ class History(NamedTuple):
         """
         lines, columns, variance = measurement
         past = self.frames <= self.length - waiting
-        kept = ~past | (rank_on_line(self.lines, np.where(past, -self.frames, 1)) < COPIES)
+        age = self.length - self.frames * past  # those that wait come last
+        kept = np.flatnonzero(~past | (rank_on_line(self.lines, age + ~past) < COPIES))
         dropped = int(self.length - waiting >= FRAMES)
         earlier = self.thumbnails[dropped:]
         unlikeness = np.pad(self.unlikeness[dropped:, dropped:], (0, 1))
         for frame, other in enumerate(earlier):
             gap = other - thumbnail
             unlikeness[frame, -1] = unlikeness[-1, frame] = np.einsum("i,i", gap, gap) / gap.size
-        noise = np.zeros(len(lines)) if variance is None else variance.mean(0)
+        noise, blur = np.zeros(len(lines)), 0.0
+        if variance is not None and len(lines):
+            columns, noise, blur = _denoised(columns, variance.mean(0))
+        pooled = np.empty((len(kept) + len(lines), len(columns)), np.float32)
+        self.columns.take(kept, 0, pooled[: len(kept)], "clip")
+        pooled[len(kept) :] = columns.T
         return History(
             self.lateral,
             np.concatenate([self.lines[kept], lines], dtype=np.int32),
             np.append((self.frames[kept] - dropped).clip(0), [len(earlier)] * len(lines)).astype(
                 "i4"
             ),
-            np.concatenate([self.columns[kept], columns.T], dtype=np.float32),
+            pooled,
             np.concatenate([self.noise[kept], noise]),
             (*earlier, thumbnail),
             unlikeness,
+            blur,
         )
 
 
+def _denoised(columns: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """`columns` (depth, k) after a Wiener filter along depth, their noise, and the signal lost.
+
+    Kriging treats each depth alone, and so could not use that echoes are smooth along a line.
+    """
+    spectrum = dct(columns, axis=0, norm="ortho")
+    power = np.square(spectrum).mean(1)
+    signal = np.maximum(gaussian_filter1d(power[1:], 1) - noise.mean(), 0.02 * noise.mean())
+    signal = np.append(power[0], signal)[:, None] + 1e-20
+    gain = signal / (signal + AXIAL_SHARE * noise)
+    blur = float((signal * np.square(1 - gain)).mean())
+    return idct(spectrum * gain, axis=0, norm="ortho"), noise * gain.mean(0), blur
+
+
 def rank_on_line(lines: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """For each site, how many sites of its line come before it by `order`, or tie and are newer."""
-    by_line = np.lexsort((-np.arange(len(lines)), order, lines))
-    place = np.arange(len(lines))
+    """For each site, how many sites of its line come before it by `order`, or tie and are newer.
+
+    `order` holds whole numbers from 0.
+    """
+    count = len(lines)
+    place = np.arange(count)
+    # One key for all three, since sorting plain integers is many times faster than `lexsort`.
+    keys = (lines.astype(np.int64) * (order.max(initial=0) + 1) + order) * count + place[::-1]
+    by_line = count - 1 - np.sort(keys) % max(count, 1)
     starts = np.maximum.accumulate(place * (np.diff(lines[by_line], prepend=-1) != 0))
-    rank = np.empty(len(lines), int)
+    rank = np.empty(count, int)
     rank[by_line] = place - starts
     return rank

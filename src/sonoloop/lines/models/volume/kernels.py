@@ -19,8 +19,7 @@ HALF = np.float32(0.5)
 
 
 def _compiled(function: F) -> F:
-    options = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
 
 
 @_compiled
@@ -176,19 +175,32 @@ def shear(
     `slopes` (tile, 2, depth), through a Catmull-Rom spline.
     """
     depth = out.shape[2]
-    padded, last = np.empty(depth + 3, np.float32), np.float32(depth - 1)
+    last, one = np.float32(depth - 1), np.uint32(1)
+    # Three passes, of which the first and last become vector code. The second moves two samples
+    # at a time, as one 64-bit word.
+    words = np.empty(depth + 2, np.uint64)  # word z holds the samples z - 1 and z
+    words_before, words_after = np.empty(depth, np.uint64), np.empty(depth, np.uint64)
+    pairs, before, after = (
+        words.view(np.float32),
+        words_before.view(np.float32),
+        words_after.view(np.float32),
+    )
+    whole, part = np.empty(depth, np.uint32), np.empty(depth, np.float32)
     for tile in range(len(chosen)):
         across, along = slopes[tile, 0], slopes[tile, 1]
         for n in range(chosen.shape[1]):
             column, sheared = columns[chosen[tile, n]], out[tile, n]
-            for z in range(depth):
-                padded[z + 1] = column[z]
-            padded[0], padded[depth + 1], padded[depth + 2] = column[0], column[-1], column[-1]
             x, y = offsets[tile, n, 0], offsets[tile, n, 1]
             for z in range(depth):
-                place = min(max(np.float32(z) + x * across[z] + y * along[z], np.float32(0)), last)
-                at = np.uint32(place)
-                t = place - np.float32(at)
-                a, b, c, d = padded[at], padded[at + 1], padded[at + 2], padded[at + 3]
-                cubic = np.float32(3) * (b - c) + d - a
+                pairs[2 * z + 1] = pairs[2 * z + 2] = column[z]
+            pairs[0], pairs[2 * depth + 1 :] = column[0], column[-1]
+            for z in range(depth):
+                place = np.float32(np.int32(z)) + x * across[z] + y * along[z]
+                place = min(max(place, np.float32(0)), last)
+                whole[z], part[z] = np.int32(place), place - np.floor(place)
+            for z in range(depth):
+                words_before[z], words_after[z] = words[whole[z]], words[whole[z] + one + one]
+            for z in range(depth):
+                a, b, c, d = before[2 * z], before[2 * z + 1], after[2 * z], after[2 * z + 1]
+                t, cubic = part[z], np.float32(3) * (b - c) + d - a
                 sheared[z] = b + HALF * t * (c - a + t * (a + c - b - b - cubic + t * cubic))

@@ -47,7 +47,7 @@ def tiles_of(lateral: tuple[int, ...]) -> Tiles:
 class Neighbours(NamedTuple):
     """Each is (tile, n, ...), with those of the frame itself first."""
 
-    index: np.ndarray  # into the history's sites
+    chosen: np.ndarray  # indices into the history's sites
     sites: np.ndarray
     noise: np.ndarray
 
@@ -80,8 +80,9 @@ def in_history(history: History, frame: int, covariance: Covariance) -> Neighbou
     lateral, sites, tiles = history.lateral, history.sites(), tiles_of(history.lateral)
     now = history.frames == frame
     others = np.flatnonzero(~now)
-    distance = _distance_in_time(covariance, frame)[history.frames]
-    rank = rank_on_line(history.lines[others], distance[others])
+    by_frame = _distance_in_time(covariance, frame)
+    distance, order = by_frame[history.frames], by_frame.argsort().argsort()[history.frames]
+    rank = rank_on_line(history.lines[others], order[others])
     others, rank = others[rank < COPIES], rank[rank < COPIES]
     distance[others] += REPEATED * rank
     sites_at = np.full((*lateral, COPIES), NO_SITE, np.int32)
