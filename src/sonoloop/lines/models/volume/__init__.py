@@ -28,6 +28,7 @@ LEARNING_TILES, LEARNING_DEPTHS = 8, 48  # at most, that one step of learning lo
 LEAST_STEPS, MOST_STEPS = 2, 8  # of learning, in a frame
 SETTLED = 0.25  # the share of the variance that a step may move, for it to be the last
 THUMBNAIL_NEIGHBOURS, THUMBNAIL_DEPTHS = 8, 48
+THUMBNAIL_NOISE = 0.05  # share of the variance: the detail that a thumbnail should leave out
 HELD_SAMPLES, LEAST_LOOK_AHEAD = 2**24, 4  # a review's caller holds the frames that it looks ahead
 SAMPLE_BLUR = (0.8, 1.2, 1.2)  # samples: about the reach of the errors that remain
 
@@ -132,13 +133,12 @@ def _extended(history: History, measurement: Measurement, waiting: int = 1) -> H
     if not len(lines):
         blank = np.full(len(tiles.corners) * len(starts), PRIOR_MEAN, np.float32)
         return history.extended(measurement, (blank, *history.thumbnails)[-1], waiting)
-    coarse = (np.add.reduceat(columns, starts).T / np.diff(starts, append=len(columns))).astype(
-        "f4"
-    )
+    coarse = np.add.reduceat(columns, starts).T
+    coarse /= np.diff(starts, append=len(columns))
     near = neighbours.in_one_frame(history.lateral, lines, THUMBNAIL_NEIGHBOURS)
     fixed = Covariance.of(history.lateral, first_powers(), np.ones((1, 1, kernels.TERMS), "f4"))
     weights = fixed.between(near.sites, tiles.sites(0)).mean(2, keepdims=True)
-    kernels.solve(fixed.among(near.sites, near.noise + 0.05 * fixed.variance), weights)
+    kernels.solve(fixed.among(near.sites, near.noise + THUMBNAIL_NOISE * fixed.variance), weights)
     profile = coarse.mean(0)
     thumbnail = weights.mT.astype(np.float32) @ (coarse - profile)[near.chosen] + profile
     return history.extended(measurement, thumbnail.ravel(), waiting)

@@ -104,7 +104,8 @@ class Covariance(NamedTuple):
         """One step towards the maximum likelihood of `values` (tile, n, depth), whose mean is 0.
 
         A product B with power p has the gradient tr(B (a a' - K^-1)) / 2, where a = K^-1 y. So p
-        is multiplied by the ratio of the two traces, which keeps it positive.
+        is multiplied by the ratio of the two traces, which keeps it positive. The part of that
+        ratio which only moves variance between products converges slowly, and is exaggerated.
         """
         inverse = np.tile(np.eye(sites.shape[1]), (len(sites), 1, 1))
         kernels.solve(self.among(sites, noise), inverse)

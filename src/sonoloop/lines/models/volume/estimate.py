@@ -59,24 +59,21 @@ def estimate(
     solved[..., LINES:] /= np.sqrt(precision)[:, None]
     weights = np.ascontiguousarray(solved.mT, np.float32)
     work = dense(columns, near.chosen)
-    sums = work.weighted(weights)
-    shortfall = -grey * weights.sum(2, keepdims=True)
-    level, misses = sums[:, :LINES], sums[:, LINES:] + shortfall[:, LINES:]
+    sums, shortfall = work.weighted(weights), -grey * weights.sum(2, keepdims=True)
+    level = sums[:, :LINES] + (grey + shortfall[:, :LINES])
     offsets, targets = (
         (points[..., :2] - tiles.corners[:, None] - CENTRE).astype(np.float32)
         for points in (near.sites, tiles.lines)
     )
-    plain = level + (grey + shortfall[:, :LINES])
-    mean = work.weighted_along(weights[:, :LINES], _slopes(plain, tiles), offsets, targets)
-    mean -= level
-    mean *= (FOLLOWING * variance / (variance + KNOWN * covariance.variance))[..., None].astype(
-        "f4"
-    )
-    mean += plain
+    following = FOLLOWING * variance / (variance + KNOWN * covariance.variance)
+    mean = work.weighted_along(weights[:, :LINES], _slopes(level, tiles), offsets, targets)
+    mean -= sums[:, :LINES]
+    mean *= following[..., None].astype(np.float32)
+    mean += level
     # A line whose miss is mostly its own noise says little of the scene.
     signal = (1 - near.noise[:, :left_out] * precision).clip(0, 1)
     trust = np.square(signal) / (TILE + np.square(offsets[:, :left_out]).sum(2))
-    scale = _scale(misses, trust.astype(np.float32), tiles)
+    scale = _scale(sums[:, LINES:] + shortfall[:, LINES:], trust.astype(np.float32), tiles)
     lateral = covariance.lateral
     return Estimate(
         _untiled(mean, tiles, lateral),
@@ -132,11 +129,8 @@ def _scale(misses: np.ndarray, trust: np.ndarray, tiles: Tiles) -> np.ndarray:
 def _spreading(lines: int) -> np.ndarray:
     """(line, tile): linear interpolation between the centres of tiles."""
     centres = np.arange(0, lines, TILE) + CENTRE
-    return (
-        (1 - abs(np.arange(lines).clip(centres[0], centres[-1])[:, None] - centres) / TILE)
-        .clip(0)
-        .astype(np.float32)
-    )
+    gaps = np.arange(lines).clip(centres[0], centres[-1])[:, None] - centres
+    return (1 - abs(gaps) / TILE).clip(0).astype(np.float32)
 
 
 def _enlarged(values: np.ndarray, lateral: tuple[int, ...]) -> np.ndarray:
