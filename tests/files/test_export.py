@@ -1,5 +1,6 @@
 """The millimetres, seconds and flags of the DICOM and zea exports."""
 
+import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -84,3 +85,26 @@ def test_dciodvfy_finds_no_error(tmp_path, source):
     verdict = subprocess.run(["dciodvfy", tmp_path / "a.dcm"], capture_output=True, text=True)
     assert "USMultiFrameImage" in verdict.stderr
     assert "Error" not in verdict.stderr, verdict.stderr
+
+
+ZEA = """
+import numpy as np, zea
+from zea.beamform.pixelgrid import polar_pixel_grid
+with zea.File("ours.hdf5") as file:
+    file.validate_spec()
+values = np.arange(2 * 40 * 30, dtype=np.uint8).reshape(2, 40, 30)
+grid = np.float32(polar_pixel_grid((-0.5, 0.5), (0.01, 0.12), 40, 30))
+zea.File.create("polar.hdf5", data={"image": {"values": values, "coordinates": grid}})
+"""
+
+
+@pytest.mark.skipif(not os.environ.get("SONOLOOP_ZEA"), reason="SONOLOOP_ZEA names no Python")
+def test_zea_accepts_our_coordinates_and_we_read_its_polar_grid(tmp_path):
+    export(tmp_path / "ours.hdf5", LINES, recording(), VALID)
+    environment = os.environ | {"KERAS_BACKEND": "torch", "ZEA_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run(
+        [os.environ["SONOLOOP_ZEA"], "-c", ZEA], cwd=tmp_path, env=environment, check=True
+    )
+    cine = open_cine(tmp_path / "polar.hdf5")
+    assert (cine.layout.near, cine.layout.right) == pytest.approx((10, np.degrees(0.5)))
+    assert sorted(next(cine.frames())[0]) == list(range(30))
