@@ -95,7 +95,7 @@ UNFIT = {
     "slide.mkv": (slide, "ultrasound"),
     "black.npy": (lambda p: np.save(p, 0 * FRAMES), "blank"),
     "signal.npy": (lambda p: np.save(p, np.ones(99)), "shape"),
-    "objects.npy": (lambda p: np.save(p, np.array([{}])), "not a cine loop"),
+    "objects.npy": (lambda p: np.save(p, np.array([{}])), "Python objects"),
     "rf.npy": (lambda p: np.save(p, np.sin(FRAMES * 1.0) * 900), "RF"),
     "last.npy": (lambda p: np.save(p, FRAMES.transpose(1, 2, 0)), "--axes"),
     "huge.dcm": (lambda p: save_dicom(p, Rows=60000, Columns=60000), "limit"),

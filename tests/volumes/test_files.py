@@ -55,9 +55,9 @@ def test_a_pyramid_is_found_and_the_export_lies_on_the_original(tmp_path, name, 
     save_itk(tmp_path / name, tmp_path / "b.nii")
     assert kind_of(tmp_path / name) == "volumes"
     volumes = open_volumes(tmp_path / name, (64, 32, 32))
-    solid = volumes.solid
+    solid = volumes.solid  # which lies a voxel inside the 60 by 50 degrees
     assert (solid.near, solid.far, solid.azimuth, solid.elevation) == pytest.approx(
-        (10, 79, 58, 48), abs=1.5
+        (10, 79, 57, 47), abs=1.5
     )
     assert volumes.in_millimetres and volumes.valid.mean() > 0.95
     export_volumes(tmp_path / "out.nii.gz", volumes.frames(), volumes)
@@ -83,7 +83,7 @@ def test_exported_lines_have_true_spacing_and_times(tmp_path, name):
     assert np.multiply(place[:3], [-1, -1, 1]) == pytest.approx(SPOT, abs=0.3)
     again = open_volumes(tmp_path / name)
     assert (again.rate, again.length) == (pytest.approx(20), 3)
-    assert again.solid.azimuth == pytest.approx(58, abs=2)
+    assert again.solid.azimuth == pytest.approx(56, abs=1.5)  # without the rim
 
 
 @pytest.mark.parametrize("solid", [*(Pyramid(5, 90, 70, 40, n) for n in SWEEPS), Block(50, 30, 20)])

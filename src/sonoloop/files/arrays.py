@@ -128,7 +128,9 @@ def _swells_and_shrinks(frames: np.ndarray) -> bool:
     picks = np.linspace(0, len(frames) - 1, min(len(frames), 32)).astype(int)
     area = np.array([np.count_nonzero(frames[n, ::2, ::2] > 0) for n in picks])
     share = area / max(area.max(), 1)
-    return bool(max(share[[0, -1]]) < 0.6 and np.mean((share > 0.05) & (share < 0.8)) > 0.25)
+    once = abs(np.diff(share)).sum() < 2.1 - share[0] - share[-1]  # one rise, and one fall
+    gradually = np.mean((share > 0.05) & (share < 0.8)) > 0.25
+    return bool(max(share[[0, -1]]) < 0.6 and once and gradually)
 
 
 def as_cine(stack: Stack, axes: str | None = None) -> Cine:
