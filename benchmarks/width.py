@@ -28,7 +28,7 @@ from sonoloop.doppler.episode import episode, score
 from sonoloop.doppler.scenario import Scenario
 from sonoloop.doppler.sequence import Sequence
 from sonoloop.files.cine import bundled_loop, open_cine
-from sonoloop.files.video import write_video
+from sonoloop.files.formats.video import write_video
 from sonoloop.fovea.pictures import own_digit, prepare
 from sonoloop.haze import simulate
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sonoloop.acoustics.compression import compress as compress
+    from sonoloop.acoustics.probe import Probe as Probe
+    from sonoloop.acoustics.probe import Sampling as Sampling
     from sonoloop.doppler.agent import DopplerAgent as DopplerAgent
     from sonoloop.doppler.rate import heart_rate as heart_rate
     from sonoloop.errors import InputError as InputError
@@ -31,6 +33,11 @@ if TYPE_CHECKING:
     from sonoloop.loop import Scanner as Scanner
     from sonoloop.loop import Step as Step
     from sonoloop.loop import run as run
+    from sonoloop.transmits.agent import TransmitAgent as TransmitAgent
+    from sonoloop.transmits.catalogue import Transmits as Transmits
+    from sonoloop.transmits.scanners import MatrixScanner as MatrixScanner
+    from sonoloop.transmits.scanners import SweepScanner as SweepScanner
+    from sonoloop.transmits.simulator import SimulatedScanner as SimulatedScanner
     from sonoloop.workflows.scan import scan as scan
     from sonoloop.workflows.study import study as study
 
@@ -55,6 +62,11 @@ _MODULES = {
     "lines.review": ["review"],
     "workflows.scan": ["scan"],
     "workflows.study": ["study"],
+    "acoustics.probe": ["Probe", "Sampling"],
+    "transmits.agent": ["TransmitAgent"],
+    "transmits.catalogue": ["Transmits"],
+    "transmits.scanners": ["MatrixScanner", "SweepScanner"],
+    "transmits.simulator": ["SimulatedScanner"],
     "loop": ["Agent", "Belief", "Scanner", "Step", "run"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -58,7 +58,7 @@ def test_a_watcher_takes_over_only_with_a_new_exam(port):
             first.perceive(grey(0.9))
             first.socket.shutdown(socket.SHUT_WR)
             assert not first.socket.recv(1)
-        second.act()
+        assert second.act().tolist() == second.act().tolist()
         with pytest.raises(InputError, match="another scanner's"):
             second.perceive(grey(0.2))
         second.reset()
@@ -113,7 +113,7 @@ def test_a_message_too_large_to_be_a_measurement_is_refused_by_its_header(port):
 
 def ask(link, kind, name=""):
     link.socket.sendall(igtl.pack(kind, name, b""))
-    return next(filter(None, link._messages))
+    return next(link.messages())
 
 
 def test_queries_are_answered_by_openigtlinks_rules(port):

@@ -54,6 +54,10 @@ Export = Annotated[
     list[str] | None,
     Option(metavar="FORMAT", help="Also write the reviewed result: dicom or zea; nifti or nrrd."),
 ]
+Waves = Annotated[
+    str | None,
+    Option(help="For channel data: mixed, focused, wide, or a number of wide waves a frame."),
+]
 ViewPort = Annotated[int, Option(min=0, max=65535, help="The live page's port.")]
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
@@ -50,13 +50,6 @@ def default_out(out: Path | None, command: str, overwrite: bool) -> Path:
             ON_EXIT.callback(remove_if_empty, folder)
             return folder
     return cast(Path, out)
-
-
-def results_folder(
-    out: Path | None, command: str, names: Sequence[str], overwrite: bool
-) -> tuple[Path, AbstractContextManager[Path]]:
-    out = default_out(out, command, overwrite)
-    return out, atomic.results_folder(out, overwrite, (), names)
 
 
 def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -36,6 +36,16 @@ def scan(
     dehaze: options.Dehaze = False,
     lag: options.Lag = None,
     export: options.Export = None,
+    volume: Annotated[
+        bool, Option("--volume", help="Scan in 3D; without a file, a generated beating heart.")
+    ] = False,
+    scanner: Annotated[
+        Literal["lines", "channels"], Option(help="Replay a loop's lines, or simulate its echoes.")
+    ] = "lines",
+    waves: options.Waves = None,
+    probe: Annotated[Path | None, Option(help="The simulator's probe, in TOML.")] = None,
+    snr: Annotated[float | None, Option(metavar="DB", help="The simulator's SNR.")] = None,
+    harmonic: Annotated[bool, Option("--harmonic", help="Simulate harmonic imaging.")] = False,
     live: Annotated[
         bool, Option("--live", help="Write nothing: play on a live page, until Ctrl-C.")
     ] = False,
@@ -70,10 +80,20 @@ def scan(
             raise InputError(
                 "--live plays one file, and takes no --out, --export, --metric or --json"
             )
+        if scanner != "lines" or waves or probe or harmonic or snr is not None:
+            raise InputError(
+                "--live is for loops and volumes: serve channel data with `serve --view`"
+            )
         from sonoloop.workflows.live import play
 
         with suppress(KeyboardInterrupt):
-            play(files[0] if files else None, port=view_port, announce=common.announce, **settings)
+            play(
+                files[0] if files else None,
+                volume=volume,
+                port=view_port,
+                announce=common.announce,
+                **settings,
+            )
         return
     from sonoloop.workflows.scan import scan as run_scan
 
@@ -84,6 +104,12 @@ def scan(
         lag=lag,
         export=export or (),
         metrics=metric or (),
+        volume=volume,
+        scanner=scanner,
+        waves=waves,
+        probe=probe,
+        snr=snr,
+        harmonic=harmonic,
         progress=common.tracked,
         **settings,
     )

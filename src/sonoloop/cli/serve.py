@@ -26,7 +26,9 @@ def serve(
         Literal["b-mode", "envelope", "rf", "iq", "beams", "channels"] | None,
         Option("--input", help="What arrives; by default b-mode, or for Doppler, beams."),
     ] = None,
-    dynamic_range: Annotated[float, Option(min=1, max=200, help="dB from white to black.")] = 60.0,
+    dynamic_range: Annotated[
+        float | None, Option(min=1, max=200, help="dB from white to black; by default 60.")
+    ] = None,
     full_scale: Annotated[
         float | None,
         Option(min=1e-30, help="White's amplitude; by default the first frame's peak."),
@@ -45,6 +47,7 @@ def serve(
     policy: options.Policy = None,
     task: options.Task = None,
     samples: options.Samples = None,
+    waves: options.Waves = None,
     view: Annotated[
         bool, Option("--view", help="Serve a live page, on this machine only.")
     ] = False,
@@ -78,6 +81,11 @@ def serve(
         policy=policy,
         task=task,
         samples=samples,
+        waves=waves,
+        dynamic_range=dynamic_range,
+        full_scale=full_scale,
+        geometry=geometry,
+        depth=depth,
         seed=seed,
         device=device,
     )
@@ -85,14 +93,16 @@ def serve(
         if out or show or dehaze or settings.keys() - {"policy", "seed", "device"}:
             raise InputError("of the line agent's options, Doppler takes only --policy and --view")
         session = workflow.doppler_session(sequence, kind == "channels", **settings)
+    elif kind == "channels":
+        from sonoloop.workflows.channels import channel_session
+
+        session = channel_session(sequence, out, show=show, dehaze=dehaze, **settings)
+    elif sequence or waves:
+        raise InputError("--probe and --waves need --input channels")
     else:
         session = workflow.line_session(
             kind or "b-mode",
             out,
-            dynamic_range=dynamic_range,
-            full_scale=full_scale,
-            geometry=geometry,
-            depth=depth,
             show=show,
             dehaze=dehaze,
             **settings,

@@ -13,8 +13,8 @@ import numpy as np
 from sonoloop.acoustics.conversion import to_lines
 from sonoloop.acoustics.geometry import Geometry, Sector
 from sonoloop.errors import InputError
-from sonoloop.files import stills
 from sonoloop.files.blame import blaming
+from sonoloop.files.formats import stills
 from sonoloop.files.survey import survey
 
 LOOP_SUFFIXES = (

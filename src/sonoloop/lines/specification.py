@@ -50,6 +50,8 @@ class AgentSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 f"shape {self.shape} is past the limit of {MOST_DEPTH} depth samples, "
                 f"{MOST_LINES} lines a side and {most:,} samples in all"
             )
+        if self.task is not None and len(self.shape) == 3:
+            raise ValueError("a task is for 2D frames, and not for volumes")
         actions = self.actions
         if len(actions.group) != len(actions.lateral) or not actions.most:
             raise ValueError(f"group {self.group} does not fit the lines of shape {self.shape}")

@@ -1,6 +1,7 @@
 """The scanner's side of the exchange, for the emulator and for scanners driven from Python."""
 
 import socket
+from collections import deque
 from collections.abc import Iterator
 from select import select
 from typing import Any
@@ -25,23 +26,24 @@ class Link:
             raise InputError(f"no `sonoloop serve` answers at {host}:{port}: {error}") from error
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.action: dict[str, Any] = {}
-        self._messages = self._receive()
+        self._parser, self._inbox = igtl.Parser(), deque[igtl.Message]()
         self.answer()
 
-    def _receive(self) -> Iterator[igtl.Message | None]:
-        """Yields None each time that it is about to wait for the server."""
-        parser = igtl.Parser()
+    def messages(self, wait: bool = True) -> Iterator[igtl.Message]:
+        """What the server sends, until it closes; without `wait`, what has come already."""
         while True:
-            if not select([self.socket], [], [], 0)[0]:
-                yield None
+            while self._inbox:
+                yield self._inbox.popleft()
+            if not (wait or select([self.socket], [], [], 0)[0]):
+                return
             if not (data := self.socket.recv(2**18)):
                 return
-            yield from parser.feed(data)
+            self._inbox.extend(self._parser.feed(data))
 
     def answer(self) -> dict[str, np.ndarray]:
         """Reads up to the next action, and returns the images before it. An ERROR is raised."""
         images = {}
-        for message in filter(None, self._messages):
+        for message in self.messages():
             if message.kind == "IMAGE" and message.body:
                 pixels = message.image()
                 images[message.device] = pixels[0] if len(pixels) == 1 else pixels
@@ -63,7 +65,7 @@ class Link:
     def act(self) -> Any:
         """The lines to fire, or the angle to steer to; for channel data, the whole action."""
         if "answers" not in self.action:  # so another client may have moved the exam on
-            for message in iter(lambda: next(self._messages, None), None):
+            for message in self.messages(wait=False):
                 if message.device == "ACTION":
                     self.action = message.json()
         if "transmits" in self.action:

@@ -18,7 +18,7 @@ from sonoloop.lines.belief import LineBelief
 from sonoloop.lines.evaluation.storing import stored_frame, stored_settings
 from sonoloop.lines.tasks.catalogue import load_task, log_for
 from sonoloop.link.igtl import Placed
-from sonoloop.link.placing import layout_of
+from sonoloop.link.placing import Layout, layout_of
 from sonoloop.link.recording import Recorder
 from sonoloop.link.session import Session
 from sonoloop.link.showing import LivePictures, what_to_show
@@ -56,7 +56,9 @@ class LineSession(Session):
     def _lay_out(self, geometry: object, depth: object) -> None:
         self.layout = layout_of(self.agent.shape, geometry, depth)
         task, device = self.agent.spec.task, self.agent.spec.device
-        if task and log_for(self.agent.task):  # its areas depend on how the lines lie
+        if (
+            task and log_for(self.agent.task) and isinstance(self.layout, Layout)
+        ):  # its areas depend on how the lines lie
             self.agent.task = load_task(
                 task, device, self.layout.geometry, self.layout.in_millimetres
             )

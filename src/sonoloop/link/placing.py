@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from sonoloop.acoustics.geometry import Geometry, describe, line_length, parse, 
 from sonoloop.errors import InputError
 from sonoloop.files.survey import DEPTHS
 from sonoloop.link.igtl import Placed
+
+if TYPE_CHECKING:
+    from sonoloop.link.volumes import VolumeLayout
 
 USUAL_SECTOR = "sector:x=0,y=0,near=10,far=300,left=-40,right=40"
 LONGEST_SIDE = 512  # pixels
@@ -54,7 +58,7 @@ class Layout:
         return Placed(convert(image), step * np.eye(3), np.array([across, down, 0]))
 
 
-def layout_of(shape: tuple[int, ...], geometry: object, depth: object) -> Layout:
+def layout_of(shape: tuple[int, ...], geometry: object, depth: object) -> "Layout | VolumeLayout":
     """From `--geometry` text, and a line's length in mm. Either may be None, or off the wire."""
     if not isinstance(geometry, str | None):
         raise InputError("the geometry must be text")
@@ -62,6 +66,10 @@ def layout_of(shape: tuple[int, ...], geometry: object, depth: object) -> Layout
         isinstance(depth, int | float) and DEPTHS[0] <= depth <= DEPTHS[1]
     ):
         raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
+    if len(shape) == 3:
+        from sonoloop.link.volumes import VolumeLayout
+
+        return VolumeLayout.of(shape, geometry, depth)
     region = parse(geometry or USUAL_SECTOR, (shape[0], shape[1]))
     unit = depth / line_length(region) if depth else 1.0
     square = scaled(region, unit, unit * getattr(region, "aspect", 1))

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sonoloop.acoustics.geometry import Geometry
+from sonoloop.acoustics.geometry import Geometry, parse
 from sonoloop.errors import InputError, lookup
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.belief import LineBelief
+from sonoloop.link.placing import USUAL_SECTOR
 
 if TYPE_CHECKING:
     from sonoloop.link.view import View
@@ -62,10 +63,11 @@ def picture_of(belief: LineBelief, show: str, seed: int | None) -> np.ndarray:
     return belief.sample(1, seed)[0] if show == "sample" else getattr(belief, show)
 
 
-def dehazer(agent: LineAgent, geometry: Geometry) -> Callable[[np.ndarray], np.ndarray]:
+def dehazer(agent: LineAgent, geometry: Geometry | None) -> Callable[[np.ndarray], np.ndarray]:
     """It is given reconstructions and never the recording, which holds unfired lines."""
     from sonoloop.haze.lines import LineDehazer
 
     if len(agent.shape) != 2:
         raise InputError("--dehaze is for 2D frames")
+    geometry = geometry or parse(USUAL_SECTOR, (agent.shape[0], agent.shape[1]))
     return LineDehazer(geometry, agent.shape, device=agent.spec.device)

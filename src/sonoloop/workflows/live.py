@@ -5,6 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from sonoloop.files.cine import kind_of
+from sonoloop.files.volumes import open_volumes
 from sonoloop.lines.agent import LineAgent
 from sonoloop.lines.evaluation.replay import at_rate, replay
 from sonoloop.lines.evaluation.sources import open_source
@@ -17,6 +19,7 @@ from sonoloop.settings import checked
 def play(
     file: Path | None = None,
     *,
+    volume: bool = False,
     port: int = PORT,
     announce: Callable[[str], None] = print,
     geometry: str | None = None,
@@ -30,6 +33,8 @@ def play(
 
     `announce` is told the page's address. The other arguments are those of `scan`.
     """
+    if "shape" not in agent and (volume or (file and kind_of(file) == "volumes")):
+        agent["shape"] = open_volumes(file, None, geometry, axes, depth).shape
     spec = checked(AgentSpec, agent)
     source = open_source(file, spec.shape, geometry, axes, depth)
     lines = LineAgent.from_spec(

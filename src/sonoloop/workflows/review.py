@@ -78,8 +78,12 @@ def review_into(
         live, ahead = tee(_measurements(file, run))
         later = review_stream(ahead, spec.shape, model=smoother, lag=options.lag)
         frames = options.progress(zip(later, live, strict=True), "Reviewing", len(run.mean))
-        settings = run.settings | {"show": "mean", "task": None, "dehaze": None}
+        settings = run.settings | {"show": "mean"}
         settings |= {"lag": options.lag, "reviewed by": Path(name).name}
+        if len(spec.shape) == 3:
+            from sonoloop.workflows.volume import write_review
+
+            return write_review(run, frames, folder, settings, options)
         return _write_loop(run, frames, folder, settings, options)
 
 
@@ -101,6 +105,7 @@ def _write_loop(
         None,
         recording.cine.rate,
         size and 1e3 * size[0],
+        times=recording.times,
     )
     panels, record = LinePanels(geometry, run.valid), Record(run.valid)
 
