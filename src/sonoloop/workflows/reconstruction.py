@@ -1,7 +1,7 @@
 """One pass of an agent over frames or volumes: live, stored, reviewed and scored."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat, tee
 from math import prod
@@ -95,7 +95,7 @@ class Reconstruction:
 
         `times` are the frames' own, in seconds. `writer` is closed at the end.
         """
-        with closing(writer):
+        try:
             stamps = repeat(np.nan) if times is None else times
             shown, ahead = tee(self._live_steps(steps, writer, iter(stamps)))
             measured = (step.belief.measurement for step, _ in ahead)
@@ -103,6 +103,11 @@ class Reconstruction:
             for (mean, std), (step, truth) in zip(later, shown, strict=True):
                 self.reviewed.add_images(mean, std, step.belief.lines, truth)
                 yield Reconstructed(step.belief, truth, mean, std)
+        except BaseException:
+            with suppress(OSError):  # the run is abandoned, and the first error says why
+                writer.close()
+            raise
+        writer.close()
 
     def _live_steps(
         self,
