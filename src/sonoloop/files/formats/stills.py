@@ -17,21 +17,29 @@ TIFF_DESCRIPTION = 270  # the tag's number
 
 
 def _pages(path: Path) -> Iterator[np.ndarray]:
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # Pillow warns of damage, and then raises
         stored = Image.open(path)
     with stored:
         # A camera's JPEG may carry a second picture, which is a preview and not a frame.
-        for page in [stored] if stored.format == "MPO" else ImageSequence.Iterator(stored):
-            check_size(1, page.height, page.width)
-            image = ImageOps.exif_transpose(page)
-            if image.mode == "F":
-                values = np.asarray(image)
-                yield to_bytes(values, *value_range(*extremes(values)))
-            elif image.mode.startswith("I"):
-                yield to_bytes(np.asarray(image), 0, 2**16 - 1)
-            else:
-                opaque = "L" if image.mode == "L" else "RGB"
-                yield np.asarray(image.convert("RGBA" if image.has_transparency_data else opaque))
+        pages = iter([stored]) if stored.format == "MPO" else ImageSequence.Iterator(stored)
+        while True:
+            with warnings.catch_warnings(action="ignore"):
+                if (page := next(pages, None)) is None:
+                    return
+                picture = _displayed(page)
+            yield picture
+
+
+def _displayed(page: Image.Image) -> np.ndarray:
+    check_size(1, page.height, page.width)
+    image = ImageOps.exif_transpose(page)
+    if image.mode == "F":
+        values = np.asarray(image)
+        return to_bytes(values, *value_range(*extremes(values)))
+    if image.mode.startswith("I"):
+        return to_bytes(np.asarray(image), 0, 2**16 - 1)
+    opaque = "L" if image.mode == "L" else "RGB"
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else opaque))
 
 
 def read_picture(path: Path) -> np.ndarray:
