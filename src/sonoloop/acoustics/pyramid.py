@@ -4,13 +4,14 @@ A position on the lines is (depth, azimuth, elevation), each from 0 to 1. A posi
 frame is (x, y, z) in millimetres: x runs with azimuth, y with elevation, and z away from the probe.
 """
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
+from sonoloop.acoustics import notation
 from sonoloop.acoustics.geometry import Geometry, Linear, Sector
-from sonoloop.errors import InputError, lookup
+from sonoloop.errors import InputError
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 STEERED, TILTED_IN_ELEVATION, TILTED_IN_AZIMUTH = SWEEPS = (0, 1, 2)
@@ -95,30 +96,12 @@ class Block:
 
 
 Solid = Pyramid | Block
-
-
-def describe(solid: Solid) -> str:
-    """The text that `parse` reads, such as `block:length=90,width=40,height=40`."""
-    values = ",".join(f"{key}={round(value, 3):g}" for key, value in asdict(solid).items())
-    return f"{solid.name}:{values}"
+describe = notation.describe
 
 
 def parse(text: str) -> Solid | None:
     """Reads `describe`'s text. `lines` says nothing of where the lines lie, and gives None."""
-    name, _, values = "".join(text.lower().split()).partition(":")
-    kinds: dict[str, type[Solid] | None] = {"pyramid": Pyramid, "block": Block, "lines": None}
-    if (kind := lookup("geometry of a volume", name, kinds)) is None:
-        return None
-    try:
-        numbers = {k: float(v) for k, v in (item.split("=") for item in values.split(","))}
-        if not all(abs(number) < 1e6 for number in numbers.values()):
-            raise ValueError
-        return kind(**numbers)
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        form = ",".join(f"{field.name}=N" for field in fields(kind)[:4])
-        raise InputError(f"cannot read the geometry {text!r}: write {name}:{form}") from None
+    return notation.parse(text, {"pyramid": Pyramid, "block": Block}, "geometry of a volume")
 
 
 def unit_block(shape: tuple[int, ...]) -> Block:
