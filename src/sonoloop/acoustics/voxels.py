@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.ndimage import binary_fill_holes, map_coordinates
 
 from sonoloop.acoustics.pyramid import SWEEPS, Block, Pyramid, Solid, sample_points
@@ -58,15 +59,34 @@ def to_voxels(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, grid: Grid
         place = np.array(solid.to_lines(*transformed(matrix, index)), np.float32)
         inside.append((abs(place - 0.5) <= 0.5 + 1e-5).all(0))
         places.append(place[:, inside[-1]].clip(0, 1))
-    mask = np.stack(inside)
+    targets = np.flatnonzero(inside)
     points = np.hstack(places) * np.subtract(shape, 1, dtype=np.float32)[:, None]
 
     def convert(volume: np.ndarray) -> np.ndarray:
-        voxels = np.zeros(mask.shape, np.float32)
-        voxels[mask] = map_coordinates(volume, points, order=1, mode="nearest")
+        if volume.shape != tuple(shape):
+            raise ValueError(f"a volume of shape {volume.shape} is not one of {shape}")
+        voxels = np.zeros(grid.shape[::-1], np.float32)
+        padded = np.pad(volume.astype(np.float32, copy=False), (0, 1), "edge")
+        _interpolate(padded, points, targets, voxels.reshape(-1))
         return voxels
 
     return convert
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _interpolate(
+    volume: np.ndarray, points: np.ndarray, targets: np.ndarray, out: np.ndarray
+) -> None:
+    """Trilinear, at `points` (3, n). A server does it beside its loop, where SciPy is too slow."""
+    for n in range(len(targets)):
+        i, j, k = int(points[0, n]), int(points[1, n]), int(points[2, n])
+        u, v, w = points[0, n] - i, points[1, n] - j, points[2, n] - k
+        total = 0.0
+        for a in range(2):
+            for b in range(2):
+                low, high = volume[i + a, j + b, k], volume[i + a, j + b, k + 1]
+                total += (u if a else 1 - u) * (v if b else 1 - v) * (low + w * (high - low))
+        out[targets[n]] = total
 
 
 def to_lines(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, grid: Grid) -> Resample:

@@ -11,7 +11,7 @@ from sonoloop.acoustics.heart import PYRAMID
 from sonoloop.files.arrays import LPS_TO_RAS
 from sonoloop.link.igtl import Placed
 
-LONGEST_SIDE = 128  # voxels
+LONGEST_SIDE = 96  # voxels: a volume and its deviation are then 6 MB to send
 
 
 @dataclass(frozen=True)
