@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.ndimage import binary_fill_holes, map_coordinates
 
 from sonoloop.acoustics.pyramid import SWEEPS, Block, Pyramid, Solid, sample_points
@@ -52,6 +51,8 @@ def grid_around(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, longest:
 
 def to_voxels(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, grid: Grid) -> Resample:
     """A function from (depth, azimuth, elevation) to `grid`'s voxels as (k, j, i), 0 outside."""
+    from sonoloop.acoustics.trilinear import interpolate  # Numba is slow to import
+
     matrix, inside, places = np.linalg.inv(pose) @ grid.affine, [], []
     index = np.zeros((3, *grid.shape[1::-1]))
     index[1::-1] = np.indices(grid.shape[1::-1])
@@ -67,26 +68,10 @@ def to_voxels(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, grid: Grid
             raise ValueError(f"a volume of shape {volume.shape} is not one of {shape}")
         voxels = np.zeros(grid.shape[::-1], np.float32)
         padded = np.pad(volume.astype(np.float32, copy=False), (0, 1), "edge")
-        _interpolate(padded, points, targets, voxels.reshape(-1))
+        interpolate(padded, points, targets, voxels.reshape(-1))
         return voxels
 
     return convert
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _interpolate(
-    volume: np.ndarray, points: np.ndarray, targets: np.ndarray, out: np.ndarray
-) -> None:
-    """Trilinear, at `points` (3, n). A server does it beside its loop, where SciPy is too slow."""
-    for n in range(len(targets)):
-        i, j, k = int(points[0, n]), int(points[1, n]), int(points[2, n])
-        u, v, w = points[0, n] - i, points[1, n] - j, points[2, n] - k
-        total = 0.0
-        for a in range(2):
-            for b in range(2):
-                low, high = volume[i + a, j + b, k], volume[i + a, j + b, k + 1]
-                total += (u if a else 1 - u) * (v if b else 1 - v) * (low + w * (high - low))
-        out[targets[n]] = total
 
 
 def to_lines(solid: Solid, shape: tuple[int, ...], pose: np.ndarray, grid: Grid) -> Resample:

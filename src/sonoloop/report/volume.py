@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonoloop.acoustics.pyramid import slices
-from sonoloop.files.volumes import Volumes
 from sonoloop.lines.evaluation.record import Record
 from sonoloop.report.frames import Frames
 from sonoloop.report.lines import BLANKED, BRIGHTEST_STD
@@ -17,6 +16,9 @@ from sonoloop.report.page import Section, settings_section, write_page
 from sonoloop.report.player import Layer, Overlay, Panel, Player, Timeline
 from sonoloop.report.plots import Plot, Series
 from sonoloop.report.quality import SETTLING_FRAMES, error_section, worst_frames
+
+if TYPE_CHECKING:
+    from sonoloop.files.volumes import Volumes
 
 PLANES = {2: "Azimuth plane", 1: "Elevation plane", 0: "At one depth"}  # by the axis that is cut
 STD_THRIFT = 16  # times fewer bytes than a picture may take, for its deviation
@@ -31,7 +33,7 @@ TERMS = {
 class VolumeReport:
     """Collects the volumes of a run over `recording` as they come, and then writes its page."""
 
-    def __init__(self, recording: Volumes, settings: Mapping[str, Any]) -> None:
+    def __init__(self, recording: "Volumes", settings: Mapping[str, Any]) -> None:
         self.recording, self.settings = recording, settings
         self._streams: dict[str, Frames] = defaultdict(lambda: Frames(recording.length))
         for name in ("live std", "reviewed std"):

@@ -64,10 +64,12 @@ def _triangulated(
     values, weights = columns[:, corners], weights.astype(np.float32)
     mean = np.einsum("dnc,nc->dn", values, weights)
     reach = (weights * np.linalg.norm(fired[corners] - every[:, None], axis=2)).sum(1) / 2
+    within = weights[:, 0] < 1
+    reach[~within] *= 2  # beyond the triangles, the walk is pinned at one end only
     # Each depth's variance over a unit of distance, from the differences within triangles.
     usual = 2 * PRIOR_VARIANCE / (CORRELATION_LENGTH * max(shape[1:]))
     scatter = np.einsum("dnc,nc->d", np.square(values - mean[..., None]), weights)
-    rate = (scatter + usual) / (2 * reach.sum() + 1)
+    rate = (scatter + usual) / (reach[within].sum() + 1)
     variance = np.minimum(rate[:, None] * reach, 0.25).astype(np.float32)
     return mean.clip(0, 1).reshape(shape), variance.reshape(shape)
 

@@ -13,7 +13,7 @@ import numpy as np
 from sonoloop.lines.models.volume import kernels
 
 LENGTHS = np.array(  # of the Gaussians, in lines: (azimuth, elevation)
-    [(n, n) for n in (0.7, 1.4, 2.4, 4, 7, 14)] + [(1.4, 4), (4, 1.4), (2.4, 7), (7, 2.4)]
+    [(n, n) for n in (0.3, 0.7, 1.4, 2.4, 4, 7, 14)] + [(1.4, 4), (4, 1.4), (2.4, 7), (7, 2.4)]
 )
 WIDEST_GAP = 64  # lines, at which the longest Gaussian has ended
 SLOW, SMOOTH, FAST, FORGETTING = 10.0, 1.5, 1.0, 100.0  # time constants, in frames

@@ -26,8 +26,8 @@ LEFT_OUT = 8  # of the nearest neighbours, each of which is predicted from all t
 SLOPE_BLUR = (0.8, 0.8, 0.04)  # the deviation of a slope's window: tiles, tiles, share of depth
 SLOPE_CAUTION = 0.2  # the weight of lateral change in a slope's denominator; it bounds the slope
 FOLLOWING = 0.65  # the weight of the estimate along slopes, against that at equal depths
-SCALE_BLUR = (0.6, 0.6, 0.015)
-SCALE_FLOOR = 0.03  # share of the mean scale that every place has
+SCALE_BLUR = (0.6, 0.6, 0.025)
+SCALE_FLOOR = 0.08  # share of the mean scale that every place has
 KNOWN = 2e-3  # share of the variance below which a line is known too well to be sheared
 
 

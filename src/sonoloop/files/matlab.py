@@ -1,5 +1,0 @@
-"""Moved to files/formats."""
-
-from sonoloop.files.formats.matlab import load_variables
-
-__all__ = ["load_variables"]
