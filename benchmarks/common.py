@@ -5,16 +5,16 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 import psutil
+from width_cases import median_ms as median_ms
 
 from sonoloop.acoustics.geometry import parse
 from sonoloop.files.cine import bundled_loop, open_cine
@@ -72,17 +72,6 @@ def peak_mb(process: int | str = "self") -> int:
     """From Linux's /proc, since getrusage would count a parent's peak too. 0 once it has ended."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
     return int(found[1]) >> 10 if found else 0
-
-
-def median_ms(work: Callable[[], object], repeats: int = 9) -> float:
-    """After one untimed call."""
-    work()
-    times = []
-    for _ in range(repeats):
-        start = perf_counter()
-        work()
-        times.append(perf_counter() - start)
-    return 1e3 * float(np.median(times))
 
 
 def peer(name: str, requirements: list[str], *arguments: object) -> Any:
