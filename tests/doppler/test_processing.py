@@ -6,7 +6,7 @@ from scipy import fft
 from support import cli
 
 from sonoloop import InputError
-from sonoloop.acoustics.flow import colour_doppler, wall_filter, without_clutter
+from sonoloop.acoustics.flow import colour_doppler, remove_clutter, wall_filter
 from sonoloop.acoustics.simulation import complex_noise
 from sonoloop.doppler.processing import process
 from sonoloop.doppler.scanners import FullChain, NarrowBand
@@ -26,10 +26,9 @@ def tone(hertz, pulses=1500):
 
 @given(st.floats(-35, 35), st.sampled_from([32, 256, 1500, 2000]))
 def test_slow_clutter_is_60_db_down_and_a_fast_echo_passes(hertz, pulses):
-    slow, fast = (
-        np.mean(abs(without_clutter(fft.fft(tone(f, pulses), norm="ortho"), 1500, 50)) ** 2)
-        for f in (hertz, 400 + hertz)
-    )
+    spectra = fft.fft([tone(hertz, pulses), tone(400 + hertz, pulses)], norm="ortho")
+    remove_clutter(spectra, 1500, 50)
+    slow, fast = np.mean(abs(spectra) ** 2, 1)
     assert slow < 1e-6
     assert fast == pytest.approx(1, abs=0.01 + 4 / pulses)
 

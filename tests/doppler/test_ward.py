@@ -52,6 +52,27 @@ def test_the_mother_alone_is_never_the_fetus(loudness, peak, monkeypatch):
     assert loudness < 0 or peak > 0.2 or score(moments)["maternal_within_5_bpm"] > 0.4
 
 
+@pytest.mark.parametrize("snr", [0, 20])
+def test_an_artery_with_backflow_is_the_mothers(snr, heart, rng):
+    """Like the iliac artery: forward in systole, then back for 40% of the way."""
+    target = heart(Scenario(snr, 45, fetus=False, mother=0), COARSE)
+    artery, steady = target.artery, target.artery.pose
+
+    def with_backflow(time, rng):
+        phase = artery.pulse.beats(time) % 1
+        surge = np.exp(-(((phase - 0.2) / 0.08) ** 2)) - 0.4 * np.exp(
+            -(((phase - 0.45) / 0.08) ** 2)
+        )
+        moved = np.outer(artery.speeds, surge.cumsum() / COARSE.rate)
+        return steady(time, rng)._replace(displacement=moved)
+
+    artery.pose = with_backflow
+    beliefs = [step.belief for step in run(DopplerAgent(COARSE), NarrowBand(target, rng))]
+    assert not any(belief.reading.bpm for belief in beliefs)
+    heard = [belief.maternal.bpm for belief in beliefs if belief.maternal.bpm]
+    assert np.median(heard) == pytest.approx(artery.pulse.bpm(20, 45), abs=4)
+
+
 def test_a_heart_and_an_artery_side_by_side_are_each_given_their_rate(heart, rng):
     target = heart(Scenario(5, 25, mother=10), Sequence(), 8)
     target.artery.angle = 5

@@ -38,14 +38,21 @@ def clutter_leakage(pulses: int, rate: float, cutoff: float) -> np.ndarray:
     return (shapes[:count] * kept).astype(np.complex64)
 
 
-def without_clutter(spectrum: np.ndarray, rate: float, cutoff: float) -> np.ndarray:
-    """`spectrum` (..., DFT bin) less its bins below `cutoff` Hz, and what those leak above it."""
+def remove_clutter(spectrum: np.ndarray, rate: float, cutoff: float) -> None:
+    """Clears the bins of `spectrum` (..., DFT bin) below `cutoff` Hz, and what those leak above."""
     pulses = spectrum.shape[-1]
-    leakage = clutter_leakage(pulses, rate, cutoff)
-    moving = (spectrum @ leakage.conj().T) @ leakage
-    np.subtract(spectrum, moving, out=moving)
-    moving[..., ~passband(pulses, rate, cutoff)] = 0
-    return moving
+    measure, rebuild, stopped = _projection(pulses, rate, cutoff)
+    parts = spectrum.view(spectrum.real.dtype)
+    parts -= (parts @ measure) @ rebuild
+    spectrum[..., stopped] = 0
+
+
+@lru_cache(16)
+def _projection(pulses: int, rate: float, cutoff: float) -> tuple[np.ndarray, ...]:
+    """The leakage's shapes as real matrices, which multiply faster, and the stopped bins."""
+    shapes = clutter_leakage(pulses, rate, cutoff)
+    real = np.concatenate([shapes, 1j * shapes]).view(np.float32)
+    return real.T.copy(), real, np.flatnonzero(~passband(pulses, rate, cutoff))
 
 
 def power_doppler(iq: np.ndarray) -> np.ndarray:

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from sonoloop.doppler import listening, vessels
-from sonoloop.doppler.listening import Sound, Window
+from sonoloop.doppler.listening import Window
 from sonoloop.doppler.model import AMPLITUDE, ANGLE, DEPTHS, HeartModel, Observation
 from sonoloop.doppler.policies import POLICIES, SEARCHING, Aim, Outlook, Policy
 from sonoloop.doppler.processing import Echoes
 from sonoloop.doppler.rhythm import Reading
 from sonoloop.doppler.sequence import Sequence
+from sonoloop.doppler.sounds import Sound, direction, dwells
 from sonoloop.doppler.vessels import Vessel
 from sonoloop.errors import InputError, TurnError, lookup
 from sonoloop.inference import particles as filtering
@@ -155,17 +156,22 @@ class DopplerAgent:
         gain = expected**2 / (expected**2 + model.noise**2)
         strength = (expected + gain * (beating - expected)).clip(0)
         receive = int((strength**2).sum(0).argmax()) if aim.receive is None else aim.receive
-        heart, blood = self._sound(strength, receive), vessels.blood(known, sequence, flow)
-
+        heart = self._sound(strength, receive)
         windows = (*before.windows, before.windows[-1].extended(heart))
+        if heart.audible and listening.hears_a_vessel(windows):
+            way, gate = direction(windows[-1].sounds)[0], int(strength[:, receive].argmax())
+            place = float(sequence.angles[receive]), sequence.gates[gate]
+            known = vessels.add(known, Vessel(*place, np.sign(way) * heart.strength, True, True))
+
+        blood = vessels.blood(known, sequence, excess, flow)
         sounds = (*before.vessel_sounds, self._sound(blood, int(blood.max(0).argmax())))
         self._belief = replace(
             before,
             particles=particles,
             receive=float(sequence.angles[receive]),
             vessels=known,
-            windows=windows[-1 - listening.dwells(sequence, listening.RECENT) :],
-            vessel_sounds=sounds[-listening.dwells(sequence, listening.MATERNAL_SECONDS) :],
+            windows=windows[-1 - dwells(sequence, listening.RECENT) :],
+            vessel_sounds=sounds[-dwells(sequence, listening.MATERNAL_SECONDS) :],
         )
         predicted = filtering.predict(model, particles, self._rng, RESAMPLING_EXPONENT)
         step = self._outlook.step + sequence.dwell
@@ -176,6 +182,6 @@ class DopplerAgent:
     def _sound(self, strength: np.ndarray, angle: int) -> Sound:
         """The dwell's echoes at one angle, in the gates where `strength` (gate, angle) is high."""
         gates = np.argsort(-strength[:, angle])[:GATES_HEARD]
-        spectra = np.stack([echoes.spectrum[gates, angle] for echoes in self._dwell], 1)
+        steps = [e.spectrum[gates, angle] * e.scale[gates, angle, None] for e in self._dwell]
         wall = max(echoes.walls[gates].max() for echoes in self._dwell)
-        return Sound(self.sequence, spectra, strength[gates, angle], float(wall))
+        return Sound(self.sequence, np.stack(steps, 1), strength[gates, angle], float(wall))

@@ -1,5 +1,6 @@
 """Runs the steering agent on a simulated heart, and scores it."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class Moment(NamedTuple):
     depth: float
     true_bpm: float
     bpm: float
-    ms: float  # update and choice
+    ms: float  # update and choice, summed over the steps of one dwell
     ms_processing: float  # beamforming, wall filter and power
     seconds: float  # at its start
     true_maternal_bpm: float
@@ -61,8 +62,10 @@ def episode(
     rule = lookup("policy", policy, POLICIES | {"oracle": Oracle(heart.angles)})
     agent = DopplerAgent(sequence, policy=rule, particles=particles, seed=int(mind.integers(2**63)))
     angles, artery = np.array(sequence.angles), heart.artery
+    times: deque[float] = deque(maxlen=sequence.dwell)
     for n, step in enumerate(run(agent, scanner)):
         belief, end = step.belief, (n + 1) * sequence.seconds
+        times.append(step.seconds)
         states, _, weights = belief.particles
         nearest = np.searchsorted((angles[1:] + angles[:-1]) / 2, states[:, ANGLE])
         yield Moment(
@@ -79,7 +82,7 @@ def episode(
             maternal_bpm=belief.maternal.bpm or np.nan,
             artery_angle=artery.angle if artery else np.nan,
             artery_depth=artery.depth if artery else np.nan,
-            ms=1e3 * step.seconds,
+            ms=1e3 * sum(times),
             ms_processing=1e3 * scanner.seconds,
             reason=belief.reading.reason or "",
             density=np.bincount(nearest, weights, len(angles)),

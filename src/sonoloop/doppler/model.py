@@ -18,25 +18,25 @@ ANGLE, AMPLITUDE, VELOCITY, SIZE, WALLED = range(5)
 DRAWN, DEPTHS = slice(5), slice(5, None)
 
 ANGLE_STEP = 0.25  # degrees, of the table
-SIZES = np.linspace(-1.5, 1.5, 9)
+SIZES = np.linspace(-1.2, 1.5, 9)
 CORE = 1.4  # degrees: the deviation of the core's power at size 0, which is 2 mm at 80 mm
 WALLS, WALL_POWER = 4.0, 0.2  # their distance in core widths, and their share of its power
 THICKNESS = 2.5e-3  # metres: the deviation over depth of tissue that beats by some 5 mm
-AMPLITUDES = -12.0, 62.0
+AMPLITUDES = -9.0, 62.0
 SPECKLE = 0.35  # deviation of a strong echo's log power, from beam to beam
-FADING = 4.0  # shape of the gamma distribution by which the whole echo waxes and wanes
+FADING = 5.0  # shape of the gamma distribution by which the whole echo waxes and wanes
 DYNAMIC_RANGE = 100.0  # what is weaker than the loudest echo by more is sidelobes, and ignored
 MOST_DEPTHS = 48
 HYPOTHESES = 64  # that stand for the belief when its echo is predicted
 
 # The motion is a broad guess, and is not that of any simulated heart.
-WALK = np.array([0.35, 0.3, 0.15, 0.03, 0])  # deviation after one second, of each column
+WALK = np.array([0.5, 0.15, 0.15, 0.07, 0])  # deviation after one second, of each column
 DEPTH_WALK = 4e-4
 MOMENTUM = 5.0  # seconds, in which a drift is forgotten
-JUMPS, JUMP = 0.05, 12.0  # how many a second, and their deviation in degrees
-RELAPSES = 0.008  # a second, in which each part of the state is drawn afresh
-HOPS = 0.008  # a second, in which what was taken for the core turns out to be a wall
-OUTLIERS = 8.0  # nats of misfit beyond which a hypothesis loses only logarithmically
+JUMPS, JUMP = 0.035, 12.0  # how many a second, and their deviation in degrees
+RELAPSES = 0.004  # a second, in which each part of the state is drawn afresh
+HOPS = 0.003  # a second, in which what was taken for the core turns out to be a wall
+OUTLIERS = 14.0  # nats of misfit beyond which a hypothesis loses only logarithmically
 
 
 class Observation(NamedTuple):
@@ -75,8 +75,9 @@ class HeartModel:
         self.noise = sequence.noise
         self._centred = np.einsum("shaa->sha", self.table).copy()
         gates, angles = np.array(sequence.gates), np.radians(sequence.angles)
-        self.depths = np.linspace(gates[0], gates[-1], min(2 * len(gates) - 1, MOST_DEPTHS))
         width = np.sqrt(sequence.gate_width**2 / 2 + THICKNESS**2)
+        count = min(int(np.ceil(np.ptp(gates) / width)) + 1, MOST_DEPTHS)
+        self.depths = np.linspace(gates[0], gates[-1], count)
         shape = np.exp(-0.5 * ((self.depths[:, None] - gates) / width).clip(-8, 8) ** 2)
         #: Each row weighs the gates for one depth, and keeps the noise at a single gate's level.
         self.gate_weights = (shape / np.linalg.norm(shape, axis=1, keepdims=True)).astype("f")

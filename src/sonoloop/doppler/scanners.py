@@ -133,4 +133,4 @@ class FullChain(Simulated):
         return self._amplify(iq, sequence.sampling.times * probe.speed / 2)
 
     def measure(self, received: np.ndarray) -> Echoes:
-        return process(self.sequence, self.beamform(received), self.beamform.noise_gain)
+        return process(self.sequence, self.beamform(received), self.beamform.noise_gain, True)

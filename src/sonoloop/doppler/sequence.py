@@ -67,7 +67,7 @@ class Sequence:
         """How many steps the agent keeps one transmit angle for, so as to hear a whole beat."""
         return ceil(SHORTEST_DWELL * self.rate / self.pulses)
 
-    @property
+    @cached_property
     def looks(self) -> int:
         """Independent noise samples in one step's power estimate."""
         return int(passband(self.pulses, self.rate, self.wall).sum())

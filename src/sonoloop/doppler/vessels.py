@@ -10,6 +10,7 @@ CLEAR = 5.5  # deviations of the noise that a flow must reach; noise does so onc
 ONE_WAY = 0.55  # net flow over power. A heart has 0 over whole beats, and 1/3 over one and a half
 SURELY_ONE_WAY = 0.8  # which no heart reaches in a dwell
 NEAR_DEGREES, NEAR_GATE_WIDTHS = 2.5, 2.0  # within which two echoes are of one vessel
+SIDELOBES = 0.1  # of a vessel's power: a weaker echo may be only its sidelobe, which has 0.05
 MEMORY = 60.0  # seconds for which a vessel that goes unheard is kept
 MOST_VESSELS = 6
 
@@ -21,7 +22,10 @@ class Vessel(NamedTuple):
     depth: float
     flow: float  # its strongest net power towards the probe so far, over the noise's
     confirmed: bool  # it has been heard twice, or was unmistakable
-    unheard: float  # seconds
+    backflow: bool = (
+        False  # some of its blood flows back, so no one dwell shows that it is a vessel
+    )
+    unheard: float = 0.0  # seconds
 
     def gates(self, sequence: Sequence) -> np.ndarray:
         """Which of the gates (gate,) hear it."""
@@ -46,7 +50,7 @@ def update(
     """
     seconds = sequence.dwell * sequence.seconds
     one_way = abs(flow) * ((abs(flow) > CLEAR * noise) & (abs(flow) > ONE_WAY * excess))
-    one_way *= one_way > 0.1 * one_way.max()  # weaker ones may be the strongest's sidelobes
+    one_way *= one_way > SIDELOBES * one_way.max()
     kept = []
     for vessel in vessels:
         cells = vessel.cells(sequence)
@@ -54,14 +58,19 @@ def update(
             one_way[cells] = 0
             heard = _loudest_echo(sequence, own, excess, flow)
             best = max(heard, vessel, key=lambda found: abs(found.flow))
-            kept.append(best._replace(confirmed=True, unheard=0.0))
+            kept.append(best._replace(confirmed=True, backflow=vessel.backflow, unheard=0.0))
             continue
         beats_both_ways = excess[cells].max() > max(2 * CLEAR * noise, abs(vessel.flow) / 4)
-        if vessel.unheard < MEMORY and not beats_both_ways:
+        if vessel.unheard < MEMORY and (vessel.backflow or not beats_both_ways):
             kept.append(vessel._replace(unheard=vessel.unheard + seconds))
     if one_way.any():
         kept.append(_loudest_echo(sequence, one_way, excess, flow))
-    return tuple(sorted(kept, key=lambda vessel: -abs(vessel.flow))[:MOST_VESSELS])
+    return add(tuple(kept))
+
+
+def add(vessels: tuple[Vessel, ...], *more: Vessel) -> tuple[Vessel, ...]:
+    """All of them, strongest first, as far as there is room."""
+    return tuple(sorted(vessels + more, key=lambda vessel: -abs(vessel.flow))[:MOST_VESSELS])
 
 
 def _loudest_echo(
@@ -69,7 +78,7 @@ def _loudest_echo(
 ) -> Vessel:
     cell = gate, beam = np.unravel_index(one_way.argmax(), one_way.shape)
     sure = bool(one_way[cell] > SURELY_ONE_WAY * excess[cell])
-    return Vessel(float(sequence.angles[beam]), sequence.gates[gate], float(flow[cell]), sure, 0.0)
+    return Vessel(float(sequence.angles[beam]), sequence.gates[gate], float(flow[cell]), sure)
 
 
 def to_and_fro(
@@ -89,14 +98,22 @@ def to_and_fro(
             # Backflow and aliasing make a part of a loud vessel's echo look like a heart's.
             its_own = vessel.gates(sequence)[:, None] & (along > ONE_WAY * excess + 2 * noise)
             one_way = np.where(its_own, excess, one_way)
+        if vessel.backflow:
+            cells = vessel.cells(sequence)
+            sidelobes = vessel.gates(sequence)[:, None] & (excess < SIDELOBES * excess[cells].max())
+            one_way = np.where(cells | sidelobes, excess, one_way)
     return excess - one_way
 
 
-def blood(vessels: tuple[Vessel, ...], sequence: Sequence, flow: np.ndarray) -> np.ndarray:
-    """The one-way power (gate, angle) at the strongest confirmed vessel, and 0 elsewhere."""
+def blood(
+    vessels: tuple[Vessel, ...], sequence: Sequence, excess: np.ndarray, flow: np.ndarray
+) -> np.ndarray:
+    """The blood's power (gate, angle) at the strongest confirmed vessel, and 0 elsewhere."""
     if (vessel := strongest(vessels)) is None:
         return np.zeros_like(flow)
-    return (np.sign(vessel.flow) * flow).clip(0) * vessel.cells(sequence)
+    return (excess if vessel.backflow else np.sign(vessel.flow) * flow).clip(0) * vessel.cells(
+        sequence
+    )
 
 
 def strongest(vessels: tuple[Vessel, ...]) -> Vessel | None:

@@ -41,15 +41,16 @@ class DopplerSession(Session):
         return prod(self._shape)
 
     def perceive(self, pixels: np.ndarray, fired: Any) -> dict[str, np.ndarray]:
+        """`pixels` is used up: beams are overwritten by their spectra."""
         start, sequence, beamform = perf_counter(), self.agent.sequence, self._beamform
         if pixels.shape != self._shape or not np.iscomplexobj(pixels) or fired is not None:
             raise InputError(
                 f"the ensemble must be I and Q of size {self._shape[::-1]}, fired as asked"
             )
         if beamform:
-            echoes = process(sequence, beamform(pixels), beamform.noise_gain)
+            echoes = process(sequence, beamform(pixels), beamform.noise_gain, overwrite=True)
         else:
-            echoes = process(sequence, pixels)
+            echoes = process(sequence, pixels, overwrite=True)
         belief = self.agent.perceive(echoes)
         self._estimate = {
             "heart_found": belief.found,

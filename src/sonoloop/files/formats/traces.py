@@ -134,8 +134,10 @@ def _times(rows: list[Row], column: int, name: str) -> np.ndarray:
     time = np.array([seconds(row) for row in rows])
     if ":" in _cell(rows[0], column):
         time[1:] += 86400 * np.cumsum(np.diff(time) < -80000)  # past midnight
-    if not np.isfinite(time).all() or (np.diff(time) <= 0).any():
-        line = rows[int(np.argmin(np.isfinite(time) & (np.diff(time, prepend=-np.inf) > 0)))][0]
+    if not np.isfinite(time).all():
+        raise InputError(f"line {rows[int(np.isfinite(time).argmin())][0]} has no time")
+    if (backwards := np.diff(time) <= 0).any():
+        line = rows[backwards.argmax() + 1][0]
         raise InputError(
             f"line {line}: its time must be later than the line before's "
             "(or if the comma is a decimal comma, write 142.5)"

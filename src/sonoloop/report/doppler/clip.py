@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sonoloop.doppler import rhythm
 from sonoloop.doppler.rate import Part, parts, spectrogram
@@ -11,10 +12,15 @@ from sonoloop.doppler.rhythm import CANDIDATES, Reading
 from sonoloop.report.doppler.steering import FETUS
 from sonoloop.report.frames import Frames
 from sonoloop.report.page import Section, write_page
+from sonoloop.report.player import Colour
 from sonoloop.report.plots import Heatmap, Plot, Series
 
 SHOWN_DB = 35  # of the spectrogram
 POINTS = 1500  # of the waveform
+RHYTHM_COLOURS: tuple[Colour, ...] = (
+    FETUS,
+    "red",
+)  # faster first. Which is the mother's is not known
 WHY = {
     rhythm.TOO_SHORT: "The clip is too short. A rate needs 1.5 seconds at least, and 4 are better.",
     rhythm.NO_RHYTHM: "Nothing in the sound repeats clearly enough to be a heartbeat.",
@@ -63,7 +69,7 @@ def _likeness(part: Reading, whole: Reading) -> tuple[bool, bool, float]:
 def _waveform(samples: np.ndarray, rate: float) -> Plot:
     starts = np.arange(0, len(samples), max(1, len(samples) // POINTS))
     low, high = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
-    band = Series("sound", high.max(1), None, low.min(1), high.max(1), "band", "grey")
+    band = Series("sound", high.max(1), None, low.min(1), high.max(1), "band", "blue")
     return Plot("Amplitude", [band], "time (s)", starts / rate)
 
 
@@ -93,6 +99,12 @@ def _course(readings: Sequence[Timed]) -> Section:
     )
 
 
+def _uprights(label: str, places: ArrayLike, span: np.ndarray, colour: Colour) -> Series:
+    """Vertical lines at `places`, as tall as the values in `span` range."""
+    heights = np.tile([span.min(), span.max(), np.nan], np.size(places))
+    return Series(label, heights, np.repeat(places, 3), colour=colour)
+
+
 def _evidence(part: Part, start: float, piece: np.ndarray, rate: float, cut: bool) -> list[Section]:
     """The beats and the rhythm of one part, which begins `start` seconds into the clip."""
     power, frequencies, frame_rate = spectrogram(piece, rate)
@@ -100,19 +112,31 @@ def _evidence(part: Part, start: float, piece: np.ndarray, rate: float, cut: boo
     decibels = 10 * np.log10(power / (np.quantile(power, 0.999) + 1e-30) + 1e-9)
     picture = Frames.of([decibels], -SHOWN_DB, 0)
     heatmap = Heatmap(picture, (times[0], times[-1]), (frequencies[0], frequencies[-1]), unit="dB")
-    beats = {f"beats at {bpm:.0f} bpm": start + part.beats(bpm) for bpm in part.reading.rhythms}
-    level = Series("echo", part.rhythms[0].activity.sum(0), colour="grey")
+    colours = dict(zip(part.reading.rhythms[::-1], RHYTHM_COLOURS, strict=False))
+    level = part.rhythms[0].activity.sum(0)
+    beats = [
+        _uprights(f"beats at {bpm:.0f} bpm", start + part.beats(bpm), level, colour)
+        for bpm, colour in colours.items()
+    ]
     text = f"These are the most typical seconds, from {start:.0f} s. " if cut else ""
     text += "Each line marks a beat." if beats else "No beat is marked, since none can be trusted."
     plots = [
         Plot("Doppler shift (Hz)", [], "time (s)", heatmap=heatmap),
-        Plot("Strength of the echo", [level], "time (s)", times, events=beats),
+        Plot(
+            "Strength of the echo",
+            [Series("echo", level, colour="grey"), *beats],
+            "time (s)",
+            times,
+        ),
     ]
     names = "the sound", "the sound without one of its rhythms"
     curves = [Series(name, found.scores) for name, found in zip(names, part.rhythms, strict=False)]
     needed = np.full(2, part.rhythms[0].threshold)
     curves.append(Series("needed", needed, CANDIDATES[[0, -1]], style="dashed", colour="grey"))
-    heard = {f"{bpm:.0f} bpm": [bpm] for bpm in part.reading.rhythms}
+    scores = np.concatenate([found.scores for found in part.rhythms])
+    curves += [
+        _uprights(f"{bpm:.0f} bpm", [bpm], scores, colour) for bpm, colour in colours.items()
+    ]
     label = "Standard deviations above chance (higher is clearer)"
     return [
         Section("The beats", text, plots=plots),
@@ -121,6 +145,6 @@ def _evidence(part: Part, start: float, piece: np.ndarray, rate: float, cut: boo
             "This is how well the sound repeats at each rate. A heartbeat gives a peak above the "
             "dashed line, and lesser ones at a half and a third of its rate. A peak is not trusted "
             "if it comes from only two clicks, or from a hum.",
-            plots=[Plot(label, curves, "rate (bpm)", CANDIDATES, events=heard)],
+            plots=[Plot(label, curves, "rate (bpm)", CANDIDATES)],
         ),
     ]

@@ -25,6 +25,8 @@ TERMS = {
     "reading is a miss. Higher is better.",
     "off by 10 bpm": "The share of steps with a wrong fetal rate. Lower is better.",
     "median error": "How far the believed angle is from the heart's. Lower is better.",
+    "mother within 5 bpm": "The same for her pulse. It is heard only where the beam passes near "
+    "her artery, or while no heart can be found.",
     "no echo": "No heart was heard in the last four seconds.",
     "no rhythm": "There was an echo, but it did not repeat clearly enough.",
     "one-way flow": "The echo was a vessel's, so its pulse may be the mother's.",
