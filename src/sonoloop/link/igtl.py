@@ -33,7 +33,7 @@ class Message(NamedTuple):
     kind: str
     device: str
     crc: int
-    body: bytes | None  # None if it was too large to be worth reading
+    body: bytearray | None  # None if it was too large to be worth reading
 
     def content(self) -> memoryview:
         """The body, checked, without version 2's extended header and metadata."""
@@ -118,19 +118,27 @@ class Parser:
                 raise FramingError(f"a message of {size} bytes is past the limit of {MAX_BODY}")
             kind, device = (name.partition(b"\0")[0].decode("latin-1") for name in (kind, device))
             if size > self._most_bytes(kind):
-                body = None
+                body, self._skipping = None, HEADER.size + size
             elif len(self._pending) < HEADER.size + size:
                 return
-            else:
-                body = bytes(memoryview(self._pending)[HEADER.size : HEADER.size + size])
-            self._skipping = HEADER.size + size
+            elif len(self._pending) > 2 * (HEADER.size + size):
+                body, self._skipping = (
+                    self._pending[HEADER.size : HEADER.size + size],
+                    HEADER.size + size,
+                )
+            else:  # the buffer becomes the body, and only what follows it is copied
+                body, self._pending = self._pending, self._pending[HEADER.size + size :]
+                del body[HEADER.size + size :], body[: HEADER.size]
             yield Message(version, kind, device, crc, body)
 
 
-def pack(kind: str, device: str, body: bytes) -> bytes:
-    stamp, crc = int(time() * 2**32), crc64.ecma_182(body)
+def pack(kind: str, device: str, *body: bytes | memoryview) -> bytes:
+    """A whole message. The body may come in parts, which are then copied only once."""
+    stamp, crc = int(time() * 2**32), 0
+    for part in body:
+        crc = crc64.ecma_182(part, crc)
     names = kind.encode("latin-1"), device.encode("latin-1")
-    return HEADER.pack(1, *names, stamp, len(body), crc) + body
+    return b"".join([HEADER.pack(1, *names, stamp, sum(map(len, body)), crc), *body])
 
 
 def pack_json(device: str, value: dict[str, Any]) -> bytes:
@@ -156,4 +164,5 @@ def pack_image(device: str, image: np.ndarray | Placed) -> bytes:
     placement = (*steps.ravel().tolist(), *centre.tolist())
     components = 1 + np.iscomplexobj(pixels)
     head = IMAGE.pack(1, components, scalar, LITTLE_ENDIAN, LPS, *size, *placement, 0, 0, 0, *size)
-    return pack("IMAGE", device, head + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes())
+    values = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
+    return pack("IMAGE", device, head, values.reshape(-1).view(np.uint8).data)
