@@ -181,7 +181,7 @@ def test_doppler_has_a_page(visit, keep, rng):
     iq[:, 5] *= 100
     scanner.send(iq.astype(np.float32))
     expect_frame(page, 0)
-    expect(page.locator("#timeline")).to_contain_text("no trusted heart rate")
+    expect(page.locator("#timeline")).to_contain_text("no fetal rate (too short)")
     expect(page.locator("#controls")).to_be_hidden()
     power = pixels(page.get_by_role("img", name="Doppler power"))
     loud = np.nonzero((power == (255, 255, 170)).all(2))[1]

@@ -6,24 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sonoloop.acoustics.geometry import Geometry, Sector
+from sonoloop.acoustics.geometry import Geometry
 from sonoloop.errors import InputError
 from sonoloop.lines.choosing import rules_for
 from sonoloop.report.frames import Frames
 from sonoloop.report.lines import BRIGHTEST_STD, LineLayout, fired_mask
-from sonoloop.report.player import Layer, Marks, Overlay, Panel, Player
+from sonoloop.report.player import Layer, Overlay, Panel, Player
 from sonoloop.report.plots import Plot, Series
-from sonoloop.report.region import edge_of
 from sonoloop.report.volume import PLANES
 
 if TYPE_CHECKING:
-    from sonoloop.doppler.agent import DopplerAgent, HeartBelief
     from sonoloop.lines.agent import LineAgent
     from sonoloop.lines.belief import LineBelief
 
 BUDGETS = "budget", "mean_budget", "target_error"
 USUAL_TARGET_ERROR = 0.02  # about what 7 of 112 lines reach
-POWER_DB = 30  # above the noise, at the top of the colour scale
 
 
 class Snapshot(NamedTuple):
@@ -175,57 +172,3 @@ class LineScene(Scene):
         if "policy" in wish and wish["policy"] not in rules_for(self.agent.shape).POLICIES:
             raise InputError("the page can choose only among the shipped policies")
         self.agent.configure(**wish)
-
-
-class DopplerScene(Scene):
-    """The Doppler agent: each beam's power, where it believes the heart is, and the rate."""
-
-    step = "step"
-
-    def __init__(self, agent: "DopplerAgent") -> None:
-        angles, gates = agent.sequence.angles, 1e3 * np.array(agent.sequence.gates)
-        near, self._far = gates[[0, -1]] if len(gates) > 1 else gates[0] * np.array([0.9, 1.1])
-        fan = Sector(0, 0, near, self._far, min(angles) - 1e-3, max(angles) + 1e-3)
-        self._order = np.argsort(angles)
-        self.streams = {"power": Frames.live((len(gates), len(angles)), 0, POWER_DB)}
-        power = Layer(self.streams["power"], fan, None, "heat", "dB over the noise", smooth=False)
-        marks = [
-            Marks("Gates", [edge_of(fan)], "line", "grey"),
-            Marks("Beam listened to", [], "line", "blue"),
-            Marks("Heart (inferred)", [], "rings", "green"),
-        ]
-        panel = Panel("Doppler power (measured)", power, marks, millimetres=1.0, zero_row=0)
-        self.player = Player([panel])
-        self.plots = [
-            Plot(
-                "Heart rate (bpm); a gap is a withheld reading", [Series("bpm", [], colour="red")]
-            ),
-            Plot(
-                "Angle (degrees)",
-                [
-                    Series("heart", [], colour="green"),
-                    Series("beam", [], style="dots", colour="blue"),
-                ],
-            ),
-            latency_plot(),
-        ]
-
-    def snapshot(self, belief: "HeartBelief", seconds: float, power: np.ndarray) -> Snapshot:
-        """`power` (gate, angle) is in units of the noise."""
-
-        def point(degrees: float, radius: float) -> list[float]:
-            return [radius * np.cos(np.radians(degrees)), radius * np.sin(np.radians(degrees))]
-
-        reading, angle, depth = belief.reading, belief.angle, 1e3 * belief.mean[1]
-        rate = "no trusted heart rate" if reading.bpm is None else f"{reading.bpm:.0f} bpm"
-        if reading.bpm is None and (reason := getattr(reading, "reason", "")):
-            rate += f" ({reason})"
-        return Snapshot(
-            {"power": 10 * np.log10(np.maximum(power[:, self._order], 1e-9))},
-            {"bpm": reading.bpm, "heart": angle, "beam": belief.receive, "ms": 1e3 * seconds},
-            {
-                "Beam listened to": [[0, 0], point(belief.receive, self._far)],
-                "Heart (inferred)": [point(angle, depth)],
-            },
-            f"{rate}; heart at {angle:.1f}° and {depth:.0f} mm",
-        )
