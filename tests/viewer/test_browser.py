@@ -66,7 +66,7 @@ def test_the_cine_control_plots_and_table_move_together(visit, report):
     expect_frame(page, 66)
     assert colour_at(flat) == grey(66)
     page.get_by_role("button", name="Previous frame").click()
-    expect(page.locator(".legend output").first).to_have_text(str(65**2))
+    expect(page.locator(".legend output").first).to_have_text(f": {65**2}")
     expect(page.locator("#timeline")).to_contain_text("6.50 s")
     row.click()
     expect_frame(page, 33)

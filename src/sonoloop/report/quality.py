@@ -108,6 +108,8 @@ def effort_section(record: Record, width: int) -> Section:
         ),
         Plot("Latency (ms, lower is better)", [Series("ms", ms, style="dots")], y_range=(0, None)),
     ]
+    if fired.all():  # as wide waves do
+        plots = plots[-1:]
     if np.ptp(counts := fired.sum(0)):
         plots.append(Plot("Lines fired", [Series("lines", counts)], y_range=(0, None)))
     text = (

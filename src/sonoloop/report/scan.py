@@ -126,14 +126,19 @@ class ScanReport:
         reviewed: Record | None = None,
         baselines: Mapping[str, Record] | None = None,
         sections: Sequence[Section] = (),
+        effort: Mapping[str, str] | None = None,
     ) -> None:
-        """Writes the page. `sections`, such as a task's, go straight under the pictures."""
+        """Writes the page. `sections`, such as a task's, go straight under the pictures.
+
+        `effort` replaces the headline's lines a frame, for a run that counts something else.
+        """
         results = {"live": live, "reviewed": reviewed}
         scored = {name: r for name, r in results.items() if r is not None and r.series.get("psnr")}
         width, frames = self._layout.valid.shape[1], len(self._mean_std)
+        fired = np.mean([len(lines) for lines in live.lines])
         figures = {
             "frames": str(frames),
-            "lines a frame": f"{np.mean([len(x) for x in live.lines]):.3g} of {width}",
+            **(effort or {"lines a frame": f"{fired:.3g} of {width}"}),
             **{f"PSNR, {n}": f"{np.mean(r.series['psnr']):.1f} dB" for n, r in scored.items()},
             "latency": f"{np.median(live.series['ms']):.1f} ms",
         }

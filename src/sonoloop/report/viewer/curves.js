@@ -41,7 +41,7 @@ export function drawSeries(series, xs, axes, [slot, slots], floor) {
     );
   } else {
     const band = (run) => `M${through(run, low)}L${through(run.toReversed(), high)}Z`;
-    shapes.push(path("band", bounded.map(band)));
+    shapes.push(path(style === "band" ? "band alone" : "band", bounded.map(band)));
   }
   if (["line", "dashed", "marked"].includes(style)) {
     shapes.push(

@@ -187,7 +187,7 @@ export class Plot {
     for (const end of ["x1", "x2"]) this.marker.setAttribute(end, Number.isFinite(x) ? x : -9);
     this.layout.series.forEach((series, i) => {
       const isRead = !series.x && series.style !== "band" && frame < series.y.length;
-      setText(this.readouts[i], isRead ? ` ${brief(series.y[frame])}` : "");
+      setText(this.readouts[i], isRead ? `: ${brief(series.y[frame])}` : "");
     });
   }
 }
