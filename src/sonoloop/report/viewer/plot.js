@@ -7,6 +7,7 @@ import { brief, html, setText, svg } from "viewer/dom.js";
 import { listen } from "viewer/gestures.js";
 
 const HEIGHT = 210;
+const PAPER = 760; // CSS pixels across a printed page
 const MARGIN = { left: 50, right: 12, top: 8, bottom: 40 };
 const PALETTE = Object.keys(COLOURS);
 let plotsMade = 0;
@@ -41,6 +42,9 @@ export class Plot {
     new ResizeObserver(() => {
       if (this.element.clientWidth !== this.width) this.draw();
     }).observe(this.element);
+    // Paper is laid out without a resize, and a plot that is only scaled has tiny labels.
+    addEventListener("beforeprint", () => this.draw(PAPER / Math.min(parent.children.length, 2)));
+    addEventListener("afterprint", () => this.draw());
     if (layout.heatmap) {
       heatmapImage(layout.heatmap, store).then((address) => {
         this.#image = address;
@@ -102,9 +106,9 @@ export class Plot {
     return { x, y };
   }
 
-  draw() {
+  draw(width = this.element.clientWidth) {
     const { layout, cursor } = this;
-    this.width = this.element.clientWidth;
+    this.width = width;
     if (!this.width) return;
     const numbers = (length) =>
       Array.from({ length }, (_, i) => (this.tied ? cursor.number(i) : i));
