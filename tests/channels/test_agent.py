@@ -73,7 +73,6 @@ def test_noise_is_measured_under_a_rising_gain_and_is_not_shown_as_tissue(waves)
     assert floor[-8:].mean() > 0.45 and (belief.mean[-8:].mean() < floor[-8:].mean() - 0.2)
 
 
-@pytest.mark.xfail(reason="the mix is not yet fitted to a filter that was trained with noise")
 def test_the_mix_follows_the_noise_and_keeps_up_with_the_better_kind():
     results = {
         (snr, waves): scores(*pair(scanner={"snr": snr}, waves=waves))

@@ -64,7 +64,7 @@ def test_a_sweep_is_read_from_an_array_or_a_cell_and_has_no_doppler_map(tmp_path
         ({"param": PARAM | {"TXdelay": np.full(4, np.nan)}}, "no element fires"),
         ({"param": PARAM | {"TXdelay": np.arange(4.0)}}, "in seconds"),
         ({"param": PARAM, "RF": np.full((9, 4, 3), np.nan)}, "no NaN"),
-        ({"param": PARAM, "RF": np.ones((9, 4))}, "two pulses"),
+        ({"param": PARAM, "RF": np.ones((9, 4))}, "three pulses"),
         ({"param": PARAM}, "PRF or param.PRP"),
     ],
 )
@@ -78,9 +78,8 @@ def test_incomplete_channel_data_are_refused(tmp_path, variables, cause):
 def test_files_as_matlab_users_save_them(data, name):
     result = doppler_map(read_must(data / f"awkward/other/{name}.mat"))
     row, column = np.unravel_index(result.echo.argmax(), result.echo.shape)
-    # With only 8 pulses, the wall filter takes some of a slow echo, and the rest reads fast.
     assert result.z[row] == pytest.approx(0.02, abs=3e-4)
-    assert result.velocity[row, column] == pytest.approx(0.05, rel=0.15)
+    assert result.velocity[row, column] == pytest.approx(0.05, rel=0.05)
 
 
 def test_the_map_shows_the_disk_turning(data):

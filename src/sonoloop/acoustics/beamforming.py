@@ -18,7 +18,7 @@ from sonoloop.errors import InputError, require_torch
 
 FILTER_ORDER = 5  # of the Butterworth low-pass, which acts twice so that it delays nothing
 SETTLING = 6  # periods of the cut-off in which that filter dies out
-WORK_A_THREAD = 200_000  # pixels times elements: for less, starting a thread takes longer
+WORK_A_THREAD = 1_000_000  # pixels times elements, or 1 ms: for less, a thread may wake too late
 
 
 def demodulate(

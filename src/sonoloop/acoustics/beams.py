@@ -6,7 +6,8 @@ from sonoloop.acoustics.probe import Probe
 
 FILL = 0.85  # an element's width over the pitch, as in common probes
 ONE_CYCLE = 3**0.5 / np.pi  # the deviation of the Gaussian that has the curvature of its sinc
-TONES = np.array([-1.3, -0.65, 0, 0.65, 1.3])  # that stand for the band, in its deviations
+# These stand for the band, in its deviations. The highest are faint, but make the grating lobes.
+TONES = np.array([-1.5, -0.75, 0, 0.75, 1.5, 2.25])
 TONE_SHARES = (np.exp(-(TONES**2)) / np.exp(-(TONES**2)).sum()).astype(np.float32)  # of the power
 CENTRE_TONE = 2
 

@@ -31,8 +31,8 @@ def doppler_map(data: ChannelData, device: str = "cpu") -> DopplerMap:
     if transmits > 1 or (front and front.kind(probe) == "focused"):
         what = f"it has {transmits} different transmits" if transmits > 1 else "it is focused"
         raise InputError(f"a map needs one plane or diverging wave, and {what}: try sonoloop scan")
-    if pulses < 2:
-        raise InputError("a map needs RF of (sample, element, pulse), with at least two pulses")
+    if pulses < 3:
+        raise InputError("a map needs RF of (sample, element, pulse), with at least three pulses")
     if data.rate is None:
         raise InputError("a map needs the pulse rate: param.PRF or param.PRP is missing")
     x, z = (

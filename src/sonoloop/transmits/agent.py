@@ -1,5 +1,6 @@
 """The agent that chooses transmits and reads channel data."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -27,6 +28,10 @@ from sonoloop.transmits.profiles import Profiles
 from sonoloop.transmits.setup import Setup, setup_of
 
 NOISE_MEMORY = 0.7  # of the noise estimate, from frame to frame
+# A sample's error is partly new in each frame, which the filter is told of and averages away. The
+# rest lasts, such as what noise hides, and stays in the belief. Fitted on training loops.
+FRESH, LASTING = 0.25, 0.75
+WIDER = 1.0
 CLIPPED_DEVIATION = 2.0  # in grey levels, for each share of a row's samples that were clipped
 
 Waves = Literal["mixed", "focused", "wide"] | Annotated[int, Meta(ge=0)]
@@ -165,18 +170,22 @@ class TransmitAgent:
         self.line_agent.reset()
         self.display, self.health = self._preset, Health(np.empty(0, int))
         self.noise: np.ndarray | None = None
+        self._lasting = np.zeros(self.shape, np.float32)
         self._asked: tuple[np.ndarray, np.ndarray] | None = None  # wide, then focused
 
     def act(self) -> Transmits:
         """The next frame's transmits. Until `perceive`, the answer stays the same."""
         if self._asked is None:
-            factor = self.display.factor(self.setup, self._depths)
-            floor = None if self.noise is None else self.noise * factor
-            faulty = bool(len(self.health.faulty))
-            waves = self._mixer.waves(self.budget, self.line_agent.forecast, floor, faulty)
+            waves = self._waves(self.noise, self.display)
             wide = self.catalogue.compounds.get(waves, np.empty(0, int))
             self._asked = wide, self._aim(self.budget - waves)
         return self.catalogue.transmits(self.catalogue.numbers(*self._asked))
+
+    def _waves(self, noise: np.ndarray | None, display: Display) -> int:
+        """How many of the next transmits should be wide."""
+        floor = None if noise is None else noise * display.factor(self.setup, self._depths)
+        faulty = bool(len(self.health.faulty))
+        return self._mixer.waves(self.budget, self.line_agent.forecast, floor, faulty)
 
     def _aim(self, count: int) -> np.ndarray:
         """The focused transmits whose lines are nearest to those that the line agent asks for."""
@@ -201,13 +210,17 @@ class TransmitAgent:
         parts, health = self.front_end(echoes, *self._asked)
         noise = self._noise_after(parts)
         display = self._display_for(parts, noise, self.display)
+        if self.noise is None and not self._waves(noise, display):
+            parts = parts[-1:]  # waves fired before the noise was known would only darken tissue
         lines, grey, variance = self._compress(parts, noise, display, self.line_agent.forecast.mean)
         if health.clipped is not None:
             clipped = self.front_end.by_row(health.clipped)
             variance += np.minimum(CLIPPED_DEVIATION * clipped, 0.3) ** 2
-        belief = self.line_agent.perceive(grey.T, lines, np.sqrt(variance).T)
+        belief = self.line_agent.perceive(grey.T, lines, np.sqrt(FRESH * variance).T)
         self.noise, self.display, self.health, self._asked = noise, display, health, None
-        return belief
+        assert belief.measurement is not None and belief.measurement.variance is not None
+        self._lasting[:, belief.lines] = LASTING / FRESH * belief.measurement.variance
+        return replace(belief, std=np.sqrt(WIDER * np.square(belief.std) + self._lasting))
 
     def full_scan(self) -> Transmits:
         """The transmits of a conventional frame: the nearest focused one for every line.
@@ -245,8 +258,8 @@ class TransmitAgent:
         return lines, grey, variance
 
     def _noise_after(self, parts: list[Lines]) -> np.ndarray:
-        """A null beam can hold some echo too, so the quietest is believed."""
-        found = self.front_end.noise_by_row(np.min([part.noise for part in parts], 0))
+        """A wide wave's null beam can hold echo too, so focused lines are believed before it."""
+        found = self.front_end.noise_by_row(parts[-1].noise)
         if self.noise is None:
             return found
         return NOISE_MEMORY * self.noise + (1 - NOISE_MEMORY) * found

@@ -16,7 +16,8 @@ from sonoloop.transmits.profiles import Profiles, Response
 NOISE_BANDS = 12  # of depth, each with its own noise, since a scanner's gain rises with time
 CLIPPING_REACH = 15  # samples, over which a steered line's elements hear one row
 KEPT_BAND = 0.3, 1.25  # of RF, in the probe's bandwidths: the least that is usable, and the most
-QUIETEST = 0.1  # share of a wide wave's lines in which the null beam is taken to point outside
+SCATTER = 1.3  # by which a band's estimate may exceed a deeper one's by chance
+QUIETEST = 0.25  # share of a wide wave's lines in which the null beam is taken to point outside
 GAP_CLUTTER = 0.7  # of the power by which the two apertures of `_around` differ; by simulation
 MOST_FILL = 2.5  # times its own weight, that an element may carry for faulty neighbours
 
@@ -104,7 +105,7 @@ class FrontEnd:
         lines, response = table.lines[which], Response(*(a[which] for a in table.response))
         power, null = map(self._power, beamform(iq, *table.pixels(which))[:2])
         noise = (null / self.profiles.listening[lines]).reshape(lines.size, -1) @ self._to_bands
-        return Lines(lines, power * response.scale, response, 0, np.sort(noise, 0)[lines.size // 2])
+        return Lines(lines, power * response.scale, response, 0, _of_quiet_lines(noise, 1))
 
     def _compound(self, beamform: Beamform, iq: np.ndarray) -> Lines:
         """The coherent sum of the catalogue's set of as many wide waves as `iq` has."""
@@ -118,7 +119,7 @@ class FrontEnd:
         leaked = [GAP_CLUTTER * ndimage.uniform_filter(each, (9, 3)) for each in leaked]
         clutter = table.clutter_of(power) + sum(leaked)
         null = self._power(nulls).mean(0) / profiles.listening @ self._to_bands
-        noise = np.sort(null, 0)[int(QUIETEST * len(null))]
+        noise = _of_quiet_lines(null)
         lines, response = np.arange(len(power)), Response(*(a[None] for a in table.response))
         return Lines(lines[None], power[None], response, clutter[None], noise)
 
@@ -130,9 +131,17 @@ class FrontEnd:
     def noise_by_row(self, bands: np.ndarray) -> np.ndarray:
         """A scanner's gain never falls with depth, so louder bands above a quiet one hold echo."""
         rising = np.minimum.accumulate(bands[::-1])[::-1]
+        rising = np.where(bands < SCATTER * rising, bands, SCATTER**0.5 * rising)
         return np.interp(np.arange(len(self.samples)), self._band_rows, rising).astype(np.float32)
 
     def _power(self, pixels: np.ndarray) -> np.ndarray:
         """Averaged over each row's looks."""
         parts = pixels.view(np.float32).reshape(*pixels.shape[:-1], -1, 2 * self._looks)
         return np.square(parts) @ np.full(2 * self._looks, 1 / self._looks, np.float32)
+
+
+def _of_quiet_lines(null: np.ndarray, share: float = QUIETEST) -> np.ndarray:
+    """The median (band,) of `null` (line, band), over the `share` of lines that is quietest."""
+    count = max(round(share * len(null)), 1)
+    quiet = np.sort(null[np.log(null + 1e-38).sum(1).argsort()[:count]], 0)
+    return (quiet[count // 2] + quiet[(count - 1) // 2]) / 2

@@ -1,8 +1,8 @@
 """From echo power with noise in it to grey levels with a variance, as the line filter takes them.
 
 Log compression is not linear: noise lifts a faint echo to its own level, and hides a fainter one.
-So, as in an iterated extended Kalman filter, the compression is linearised at the likeliest echo.
-That is the forecast, moved as far as the neighbouring samples demand.
+So each sample's level is first inferred from the power around it, and from the forecast where that
+cannot tell. The sample's own power then adds as much detail as it can be trusted with.
 """
 
 from dataclasses import dataclass
@@ -13,16 +13,21 @@ import numpy as np
 from scipy import ndimage, special
 
 from sonoloop.acoustics.beams import band_deviation
-from sonoloop.acoustics.compression import log_expand
+from sonoloop.acoustics.compression import log_compress
 from sonoloop.transmits.setup import Setup
 
-# These were chosen on simulations of training loops.
-POOL = 3, 3  # lines and rows that vouch for a sample's level
-DOUBT = 0.45  # by which their mean log power may miss it, in deviations of one sample's
+# These were chosen by closed loops on simulations of training loops. Deviations are in grey levels.
+POOL_LINES, POOL_ROWS = 5, 3  # that vouch for a sample's level
+DOUBT = 0.35  # by which their mean log power may miss it, in deviations of one sample's
+DARK, MEMORY = 0.05, 0.87  # a hidden level is expected to fade towards dark, keeping this share
+CHANGE = 0.11  # the scale of the Laplace distribution by which a level departs from that
+DETAIL = 0.04  # of a sample about its level
+EDGE = 0.3  # times a sample's squared departure from its level, added to the detail's variance
 LEAST_VARIANCE = 0.03  # of the log power: from interpolation, and beams that are not ideal
-MISMATCH = 1.0  # times the variance that the beam patterns predict
-WIDEST = 0.2  # the largest deviation that the filter is given
-FAINT = 1e-3  # of the noise: the weakest echo at which to linearise
+
+FAINT = 1e-3  # of the noise: the weakest echo that is told apart from none
+# The table of levels: its size, and its reach in nepers (natural logarithms) above the noise.
+STEPS, POOLED, EXPECTED = 128, (-1.5, 4.0), (-12.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,22 @@ class Greys:
     def _grey_a_neper(self) -> float:
         return 10 / log(10) / self.dynamic_range
 
-    def variance(self, echo_share: np.ndarray, mismatch: np.ndarray) -> np.ndarray:
-        """Of a grey level, where `echo_share` of the power is echo and the rest is noise."""
+    @cached_property
+    def _levels(self) -> np.ndarray:
+        """(mean or variance, pooled x expected): Bayes' rule for the log of echo over noise."""
+        pooled, expected = np.linspace(*POOLED, STEPS), np.linspace(*EXPECTED, STEPS)
+        level = np.linspace(EXPECTED[0] - 4, EXPECTED[1] + 2, 3 * STEPS)
+        share = special.expit(level)
+        misfit = pooled[:, None] - np.logaddexp(0, level) - self._log_bias * share**2
+        likelihood = np.exp(-0.5 * misfit**2 / (DOUBT**2 * self._log_variance)) + 1e-100
+        prior = np.exp(-abs(level[:, None] - expected) * self._grey_a_neper / CHANGE)
+        total, first, second = (likelihood * level**n @ prior for n in range(3))
+        return np.array([first / total, second / total - (first / total) ** 2], "f").reshape(2, -1)
+
+    def variance(self, echo_share: np.ndarray, mismatch: np.ndarray | float) -> np.ndarray:
+        """Of a grey level taken alone, where `echo_share` of the power is echo and not noise."""
         squared = echo_share**2
-        foreign = 1 - squared + 2 * MISMATCH * mismatch * squared
+        foreign = 1 - squared + 2 * mismatch * squared
         return self._grey_a_neper**2 * (self._log_variance * foreign + LEAST_VARIANCE) / squared
 
     def measure(
@@ -65,19 +82,24 @@ class Greys:
 
         A run is some neighbouring lines. `forecast` is the grey level that was expected.
         """
-        black = 10 ** (-self.dynamic_range / 10)
-        noise = np.maximum(noise, np.float32(FAINT * black))
-        above = np.log(power / noise + np.float32(FAINT))
-        pooled = ndimage.uniform_filter(above, POOL, axes=(1, 2)) + self._log_bias
-        doubt = DOUBT * self._log_variance**0.5
-        expected = np.log1p(log_expand(forecast, self.dynamic_range) / noise)
-        snr = np.expm1(np.minimum(np.maximum(expected, pooled - doubt), pooled + doubt))
-        snr = np.maximum(snr, np.maximum(black / noise, np.float32(FAINT)))
+        unit = self._grey_a_neper
+        noise = np.maximum(noise, np.float32(FAINT * 10 ** (-self.dynamic_range / 10)))
+        floor, above = 1 + unit * np.log(noise), np.log(power / noise + np.float32(FAINT))
+        pooled = ndimage.uniform_filter(above, (POOL_LINES, POOL_ROWS), axes=(1, 2)) + self._log_bias
+        expected = (DARK + MEMORY * (forecast - DARK) - floor) / unit
+        level, doubt = self._levels.take(_step(pooled, POOLED) * STEPS + _step(expected, EXPECTED), 1)
+        level = np.maximum(level + np.maximum(pooled - POOLED[1], 0), log(FAINT))
+        snr = np.exp(level)
         share = snr / (1 + snr)
-        innovation = above - np.log1p(snr) + self._log_bias * (1 - share**2)
-        anchor = 1 + self._grey_a_neper * np.log(snr * noise)
-        variance = self.variance(share, mismatch)
-        # A sample that says next to nothing keeps its pull on the belief, within a usable range.
-        shrink = np.minimum(WIDEST**2 / variance, 1)
-        grey = anchor + self._grey_a_neper * innovation / share * shrink
-        return grey.clip(0, 1), variance * shrink
+        departure = unit * (above - np.log1p(snr) + self._log_bias * (1 - share**2))
+        detail = DETAIL**2 + EDGE * departure**2
+        trust = detail / (detail + self.variance(share, 0) - self.variance(np.float32(1), 0))
+        grey = floor + unit * level + trust / share * departure
+        variance = trust * self.variance(share, mismatch) + (1 - trust) * unit**2 * doubt
+        return grey.clip(0, 1), variance
+
+
+def _step(values: np.ndarray, reach: tuple[float, float]) -> np.ndarray:
+    """The nearest of `STEPS` places that span `reach`."""
+    places = (values - reach[0]) * ((STEPS - 1) / (reach[1] - reach[0])) + 0.5
+    return places.clip(0, STEPS - 1).astype(np.int32)

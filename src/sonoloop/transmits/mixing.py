@@ -1,8 +1,8 @@
 """How many of a frame's transmits are wide waves, and how many are focused.
 
 Wide waves show every line, but with more noise and clutter. For each way to split the budget, the
-variance that would be left is worked out from the forecast and the measured noise, and the least
-wins.
+squared error that would be left is worked out from the forecast and the measured noise, and the
+least wins.
 """
 
 import numpy as np
@@ -10,13 +10,20 @@ import numpy as np
 from sonoloop.acoustics.compression import log_expand
 from sonoloop.errors import InputError
 from sonoloop.lines.belief import Forecast
-from sonoloop.transmits.greys import Greys
+from sonoloop.transmits.greys import DARK, DETAIL, Greys
 from sonoloop.transmits.profiles import Profiles
 
 SAMPLED_ROWS, SAMPLED_LINES = 28, 14  # of the forecast, which is enough for its mean
 # These were fitted to closed loops on simulations of training loops.
-WIDE_NOISE = 1.0  # times its variance: the filter pools neighbours, but their errors are alike
-REACH = 2.0  # lines beyond its group, over both sides, that a focused transmit explains
+FAINT_TISSUE = 0.1  # the mean grey level of what noise may have hidden where the forecast is dark
+POOLED = 0.1  # the share of a lone sample's variance that is left once its neighbours are used
+STALE, STALE_SHARE = 0.042**2, 0.3  # an unfired line is off by this, plus a share of its forecast's
+STALEST = 0.06**2  # more passes within a few frames, as after the first, and is not worth a switch
+HELD = 1.5  # frames for which a focused line outweighs wide waves
+
+# An exponential distribution's quantiles, one for each sampled line, in a scattered order.
+_SHARES = (np.arange(SAMPLED_LINES)[:, None] * 5 % SAMPLED_LINES + 0.5) / SAMPLED_LINES
+_FAINT_LEVELS = -FAINT_TISSUE * np.log(_SHARES)
 
 
 class Mixer:
@@ -73,19 +80,23 @@ class Mixer:
         if len(options) == 1 or faulty:  # a gap in the array lets in clutter, most for wide waves
             return options[0]
         if noise is None:  # some of each: only a focused transmit measures the noise for certain
-            return min(options, key=lambda count: abs(count - budget // 2))
+            return min(options, key=lambda count: abs(count - budget / 3))
         left = self.variance_left(budget, forecast, noise)
         return min(options, key=dict(zip(self._counts, left, strict=True)).__getitem__)
 
     def variance_left(self, budget: int, forecast: Forecast, noise: np.ndarray) -> np.ndarray:
         """For each count of wide waves, with the rest of the `budget` focused."""
         mean, prior = (a[self._rows][:, self._lines].T for a in (forecast.mean, forecast.variance))
-        echo = log_expand(mean + np.sqrt(prior), self._greys.dynamic_range)
+        level = np.maximum(mean, _FAINT_LEVELS)
+        echo = log_expand(level, self._greys.dynamic_range)
         floor = self._noise * noise[self._rows] + self._clutter * echo.mean(0)
-        variance = self._greys.variance(echo / (echo + floor), self._mismatch)
-        after_wide = prior / (1 + prior / (WIDE_NOISE * variance))
-        after_wide[0] = prior
-        focused = np.maximum(budget - np.array(self._counts), 0)
-        covered = -np.expm1(-focused * (self._group + REACH) / self._width)
-        explained = covered[:, None, None] * after_wide / (after_wide + variance[0])
-        return (after_wide * (1 - explained)).mean((1, 2))
+        alone = POOLED * self._greys.variance(echo / (echo + floor), self._mismatch)
+        hidden = (level - DARK) ** 2 + DETAIL**2
+        measured = alone / (1 + alone / hidden)
+        # Where no focused line is fired: the wide waves' error, or without them, the forecast's.
+        elsewhere = measured.copy()
+        elsewhere[0] += (STALE + STALE_SHARE * prior.clip(max=STALEST)) * (1 - measured[0] / hidden) ** 2
+        fired = np.maximum(budget - np.array(self._counts), 0) * self._group / self._width
+        gained = (elsewhere - measured[0]).clip(0).mean((1, 2))
+        held = np.where(self._counts, HELD, 1)
+        return elsewhere.mean((1, 2)) - np.minimum(held * fired, 1) * gained

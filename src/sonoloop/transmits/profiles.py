@@ -9,6 +9,7 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from sonoloop.acoustics import beams
 from sonoloop.acoustics.beams import TONE_SHARES, band_power, phasors
@@ -20,6 +21,7 @@ MARGIN = 4  # lines beyond each edge of the field that echoes still come from
 MOST_PULL = 0.5  # of a line's distance from the axis; steering further out only meets side lobes
 FAINTEST = 1e-4  # of the usual sensitivity at a depth: no pixel is amplified more
 MAIN_LOBE = 1.5  # beam widths to each side; what a line hears from beyond them is clutter
+ELEMENT_ERROR = 2e-3  # of its signal's power: what interpolation costs at two IQ samples a cycle
 # The share of an outer line's speckle that differs from the axis's, for each share of power lost.
 OUTER_MISMATCH = 0.15
 
@@ -61,6 +63,7 @@ class Compound(NamedTuple):
     def clutter_of(self, power: np.ndarray) -> np.ndarray:
         """What each line hears from beyond its own beam, in a scene of `power` (line, row)."""
         band = np.rint(np.linspace(0, DEPTHS - 1, power.shape[1]))
+        power = ndimage.uniform_filter1d(power, 3)  # a side lobe is spread over depth too
         parts = np.split(power, np.searchsorted(band, np.arange(1, DEPTHS)), 1)
         return np.hstack([leak @ part for leak, part in zip(self.clutter, parts, strict=True)])
 
@@ -134,7 +137,10 @@ class Profiles:
             tables |= self._steering(sent[:, catalogue.focused], heard)
         if catalogue.compounds:
             lines = self._on_lines
-            tables |= self._compounding(sent, heard[:, lines], x[lines], z[lines])
+            # Errors in each element's signal add up at random, from wherever those elements hear.
+            stray = ELEMENT_ERROR * weights[lines] @ weights.T
+            stray /= np.square(weights[lines].sum(1, keepdims=True)) + 1e-12
+            tables |= self._compounding(sent, heard[:, lines], stray, x[lines], z[lines])
         return tables
 
     def _steering(self, sent: np.ndarray, heard: np.ndarray) -> dict[str, np.ndarray]:
@@ -151,7 +157,7 @@ class Profiles:
         return {"steering": steering, "gain": np.array(gain)}
 
     def _compounding(
-        self, sent: np.ndarray, heard: np.ndarray, x: np.ndarray, z: np.ndarray
+        self, sent: np.ndarray, heard: np.ndarray, stray: np.ndarray, x: np.ndarray, z: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Sets each compound's two-way pattern (tone, line, scatterer) beside the full one's."""
         catalogue, tones, tables, patterns = self.catalogue, beams.tones(self.setup.probe), {}, {}
@@ -177,6 +183,7 @@ class Profiles:
             shared = abs(TONE_SHARES @ np.vecdot(full, pattern))
             tables[f"mismatch {count}"] = (1 - (shared / full_gain) * (shared / gain)).clip(0, 1)
             extra = (power * beyond / gain[:, None] - usual).clip(0)
+            extra += stray / (count * self._fineness * beam[:, None] + 1e-12)
             tables[f"clutter {count}"] = np.add.reduceat(extra, np.r_[0, self._on_lines[1:]], 1)
         return tables
 
