@@ -1,6 +1,6 @@
 """The transmit agent and its simulator against PyMUST, and real captures against total focusing.
 
-These are the tests' comparisons, with probes and scenes of full size. It takes a few minutes.
+These are the tests' comparisons, with probes and scenes of full size. It takes about a minute.
 """
 
 import sys
@@ -32,12 +32,10 @@ def simulator() -> None:
 
 
 def phantom() -> None:
-    for name, cyst in (("empty", 0.0), ("-18 dB", 0.125)):
-        ours, full = comparisons.phantom_loop(
-            PHASED, (25, 75), (88, 112), 12000, 7, 16, WAVES, cyst
-        )
-        for waves, (wavelengths, gcnr) in ours.items():
-            show(f"{name} cyst, {waves}", worst_pin=wavelengths, gcnr=gcnr, full_scan=full)
+    """The cyst is 18 dB darker than its surroundings, since an empty one has a gCNR of 1."""
+    ours, full = comparisons.phantom_loop(PHASED, (25, 55), (56, 80), 4500, 5, 16, WAVES, 0.125)
+    for waves, (wavelengths, gcnr) in ours.items():
+        show(f"phantom, {waves}", worst_pin=wavelengths, gcnr=gcnr, full_scan=full)
 
 
 def captures() -> None:

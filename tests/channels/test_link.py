@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from channels.phantoms import PHASED
 from scipy.io import loadmat, savemat
-from support import beating, serving
+from support import beating, cli, serving, started
 
 from sonoloop import InputError
 from sonoloop.files.runs import open_run
@@ -78,8 +78,16 @@ def test_a_wrong_probe_file_says_what_is_wrong(probe, old, new, cause):
         channel_session(probe)
 
 
-def test_the_example_probe_file_is_served():
-    assert len(channel_session(EXAMPLES / "probe.toml").action()["delays_ns"]) == 7
+def test_the_command_serves_the_example_probe_file():
+    options = "--input", "channels", "--probe", EXAMPLES / "probe.toml", "--port", 0
+    with started("serve", *options) as server:
+        try:
+            with closing(Link(port=int(server.stderr.readline().rpartition(":")[2]))) as link:
+                assert np.shape(link.act()["delays_ns"]) == (7, 64)
+                assert link.act()["shape"] == [256, 112]
+        finally:
+            server.terminate()
+    assert cli("serve", "--input", "channels").refused("--probe")
 
 
 @pytest.mark.skipif(not shutil.which("octave-cli"), reason="needs Octave with instrument-control")

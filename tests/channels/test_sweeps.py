@@ -9,7 +9,7 @@ import pytest
 from channels import phantoms
 from channels.phantoms import CONVEX, LINEAR, PHASED, PyMUSTScanner, locate, pixels_of
 from scipy.io import savemat
-from support import save_video, screen
+from support import cli, save_video, screen
 
 from sonoloop import InputError
 from sonoloop.acoustics.beamforming import demodulate
@@ -19,8 +19,6 @@ from sonoloop.files.runs import open_run
 from sonoloop.loop import run
 from sonoloop.transmits.agent import TransmitAgent
 from sonoloop.transmits.scanners import SweepScanner
-from sonoloop.workflows.channels import ChannelOptions, scan_channels
-from sonoloop.workflows.reconstruction import ScanOptions
 
 PINS = np.array([[-2.5e-3, 15e-3], [3e-3, 26e-3]])
 KINDS = "phased", "convex", "linear", "plane", "diverging"
@@ -140,41 +138,50 @@ def test_a_zea_file_that_cannot_be_beamformed_says_why(tmp_path, name, value, ca
         SweepScanner.from_file(path)
 
 
-def scan(file, agent, **channels):
-    (folder := file.parent / "out").mkdir(exist_ok=True)
-    return scan_channels(file, folder, agent, ScanOptions(), ChannelOptions(**channels)), folder
+def scan(file, *options):
+    return cli("scan", file, "--out", file.parent / "out", "--json", *options)
 
 
 @pytest.mark.parametrize("frames", [1, 6])
 def test_a_replayed_sweep_is_scored_over_its_angles(tmp_path, frames):
-    figures, out = scan(save_must(tmp_path / "Jane-Doe.mat", "phased", frames), {"budget": 5})
+    figures = scan(save_must(tmp_path / "Jane-Doe.mat", "phased", frames), "--budget", 5).json
     assert figures["frames"] == (8 if frames == 1 else 6) and figures["psnr"] > 20
-    assert figures["transmits_in_full_scan"] == 20 and list(figures["baselines"]) == [
-        "hold with sweep"
-    ]
+    assert figures["transmits_in_full_scan"] == 20
+    assert list(figures["baselines"]) == ["hold with sweep"]
     fan = parse(figures["geometry"], (1, 1))
     assert (fan.left, fan.right) == (-25, 15)
-    with open_run(out / "run.h5") as stored:
+    with open_run(tmp_path / "out/run.h5") as stored:
         assert stored.settings["input"] == "channels" and stored.noise[0].max() > 0
-    assert all(b"Jane" not in path.read_bytes() for path in out.iterdir())
+    assert all(b"Jane" not in path.read_bytes() for path in (tmp_path / "out").iterdir())
+    assert cli("review", tmp_path / "out/run.h5", "--out", tmp_path / "again", "--json").json
+
+
+def test_zeas_plane_waves_are_replayed(tmp_path):
+    figures = scan(save_zea(tmp_path / "a.hdf5", "plane"), "--budget", 3).json
+    assert (figures["wide_per_frame"], figures["transmits_in_full_scan"]) == (3, 5)
+    assert figures["psnr"] > 25
 
 
 def test_a_loop_is_simulated_beside_each_kind_of_transmit_alone(tmp_path):
     (probe := tmp_path / "probe.toml").write_text(
-        "elements = 32\npitch = 3e-4\nfrequency = 2.72e6\ndepths = [8, 56]"
+        "elements = 32\npitch = 3e-4\nfrequency = 2.72e6\ndepths = [8, 56]\nshape = [48, 48]"
     )
     loop = save_video(tmp_path / "loop.mkv", screen(frames=6))
-    figures, out = scan(loop, {"shape": (48, 48), "budget": 3}, probe=probe, snr=80)
+    figures = scan(loop, "--scanner", "channels", "--probe", probe, "--budget", 3, "--snr", 80).json
     assert list(figures["baselines"]) == ["focused only", "wide only", "hold with sweep"]
     assert figures["psnr"] > figures["baselines"]["hold with sweep"]["psnr"] + 3
-    assert figures["wide_per_frame"] > 1 and "Noise floor" in (out / "report.html").read_text()
+    assert figures["wide_per_frame"] > 1
+    assert "Noise floor" in (tmp_path / "out/report.html").read_text()
 
 
-def test_options_that_would_be_ignored_are_refused(tmp_path):
-    file = save_must(tmp_path / "a.mat", "phased")
-    with pytest.raises(InputError, match="for the simulator"):
-        scan(file, {}, snr=30)
-    with pytest.raises(InputError, match="mean_budget is not for channel data"):
-        scan(file, {"mean_budget": 4})
-    with pytest.raises(InputError, match="cannot be fired"):
-        scan(file, {}, waves="wide")
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--snr", 30), "for the simulator"),
+        (("--mean-budget", 4), "mean_budget is not for channel data"),
+        (("--waves", "wide"), "cannot be fired"),
+        (("--budget", 500), "cannot be fired"),
+    ],
+)
+def test_options_that_a_sweep_cannot_follow_are_refused(tmp_path, options, cause):
+    assert scan(save_must(tmp_path / "a.mat", "phased"), *options).refused(cause)

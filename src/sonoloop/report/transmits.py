@@ -23,7 +23,7 @@ def transmit_section(agent: TransmitAgent, wide: Sequence[int], notes: Sequence[
         Series("focused", agent.budget - np.array(wide), style="marked", colour="green"),
         Series("wide", wide, style="marked", colour="blue"),
     ]
-    depths = 1e3 * agent.setup.field.depth(np.arange(agent.shape[0]))
+    depths = 1e3 * agent.setup.row_depths
     black = np.full(len(depths), -agent.display.dynamic_range)
     floors = [
         Series(kind, floor, colour="green" if kind == "focused" else "blue")

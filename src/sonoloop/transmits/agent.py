@@ -125,7 +125,6 @@ class TransmitAgent:
         else:
             profiles = Profiles(setup, recorded(setup, *transmits, most_waves))
         self.catalogue, self.front_end = profiles.catalogue, FrontEnd(profiles, str(device))
-        self._depths = setup.field.depth(np.arange(self.shape[0]))
         self._greys = Greys.of(setup, self._preset.dynamic_range)
         self._mixer = Mixer(profiles, self._greys, wish.waves)
         self.budget = wish.budget or min(USUAL_BUDGET, self._mixer.most or 1)
@@ -154,7 +153,7 @@ class TransmitAgent:
 
     def noise_floors(self) -> dict[str, np.ndarray]:
         """The noise at each depth, in dB from white, in a "focused" line and in a "wide" one."""
-        profiles, factor = self.front_end.profiles, self.display.factor(self.setup, self._depths)
+        profiles, factor = self.front_end.profiles, self.display.factor(self.setup)
         tables = {
             "focused": profiles.focused,
             "wide": profiles.compounds.get(max(self.wave_counts)),
@@ -170,22 +169,26 @@ class TransmitAgent:
         self.line_agent.reset()
         self.display, self.health = self._preset, Health(np.empty(0, int))
         self.noise: np.ndarray | None = None
+        self._last = 0  # the wide waves of the last frame
         self._lasting = np.zeros(self.shape, np.float32)
         self._asked: tuple[np.ndarray, np.ndarray] | None = None  # wide, then focused
 
     def act(self) -> Transmits:
         """The next frame's transmits. Until `perceive`, the answer stays the same."""
         if self._asked is None:
-            waves = self._waves(self.noise, self.display)
+            waves = self._waves()
             wide = self.catalogue.compounds.get(waves, np.empty(0, int))
             self._asked = wide, self._aim(self.budget - waves)
         return self.catalogue.transmits(self.catalogue.numbers(*self._asked))
 
-    def _waves(self, noise: np.ndarray | None, display: Display) -> int:
+    def _waves(self) -> int:
         """How many of the next transmits should be wide."""
-        floor = None if noise is None else noise * display.factor(self.setup, self._depths)
-        faulty = bool(len(self.health.faulty))
-        return self._mixer.waves(self.budget, self.line_agent.forecast, floor, faulty)
+        if self.noise is None:
+            return self._mixer.opening(self.budget)
+        if len(self.health.faulty):  # a gap in the array lets in clutter, most for wide waves
+            return self.wave_counts[0]
+        forecast, floor = self.line_agent.forecast, self.noise * self.display.factor(self.setup)
+        return self._mixer.best(self.budget, forecast.mean, forecast.variance, floor, self._last)
 
     def _aim(self, count: int) -> np.ndarray:
         """The focused transmits whose lines are nearest to those that the line agent asks for."""
@@ -210,14 +213,21 @@ class TransmitAgent:
         parts, health = self.front_end(echoes, *self._asked)
         noise = self._noise_after(parts)
         display = self._display_for(parts, noise, self.display)
-        if self.noise is None and not self._waves(noise, display):
-            parts = parts[-1:]  # waves fired before the noise was known would only darken tissue
+        waves = len(self._asked[0])
+        if self.noise is None and len(parts) > 1:
+            # These waves were fired blind. Where the noise is too much for them, they would only
+            # teach the filter that faint tissue is dark.
+            seen = self._compress(parts[1:], noise, display, self.line_agent.forecast.mean)[1].T
+            floor = noise * display.factor(self.setup)
+            if not (waves := self._mixer.best(self.budget, seen, np.ones_like(seen), floor, None)):
+                parts = parts[1:]
         lines, grey, variance = self._compress(parts, noise, display, self.line_agent.forecast.mean)
         if health.clipped is not None:
             clipped = self.front_end.by_row(health.clipped)
             variance += np.minimum(CLIPPED_DEVIATION * clipped, 0.3) ** 2
         belief = self.line_agent.perceive(grey.T, lines, np.sqrt(FRESH * variance).T)
         self.noise, self.display, self.health, self._asked = noise, display, health, None
+        self._last = waves
         assert belief.measurement is not None and belief.measurement.variance is not None
         self._lasting[:, belief.lines] = LASTING / FRESH * belief.measurement.variance
         return replace(belief, std=np.sqrt(WIDER * np.square(belief.std) + self._lasting))
@@ -249,7 +259,7 @@ class TransmitAgent:
         self, parts: list[Lines], noise: np.ndarray, display: Display, expected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The lines (k,), and their grey levels and variances (k, depth)."""
-        factor, measured = display.factor(self.setup, self._depths), []
+        factor, measured = display.factor(self.setup), []
         for lines, power, response, clutter, _ in parts:
             floor = (response.noise * noise + clutter) * factor
             found = self._greys.measure(power * factor, floor, response.mismatch, expected.T[lines])
@@ -269,7 +279,7 @@ class TransmitAgent:
             return display
         part = parts[-1]  # the focused lines, if there are any
         power, floor = (a.reshape(-1, self.shape[0]) for a in (part.power, part.response.noise))
-        return display.fitted(self.setup, self._depths, power, floor * noise)
+        return display.fitted(self.setup, power, floor * noise)
 
 
 @lru_cache(2)

@@ -34,19 +34,17 @@ class Display(Struct, frozen=True, kw_only=True):
     attenuation: Attenuation | None = None  # dB a centimetre and megahertz, each way
     dynamic_range: DynamicRange = 60.0  # dB from white to black
 
-    def factor(self, setup: Setup, depths: np.ndarray) -> np.ndarray:
-        """What multiplies the power at each of `depths`, so that 1 is white."""
-        loss = attenuation_loss(setup, depths, self.attenuation or 0)
+    def factor(self, setup: Setup) -> np.ndarray:
+        """What multiplies the power in each row, so that 1 is white."""
+        loss = attenuation_loss(setup, setup.row_depths, self.attenuation or 0)
         return np.float32(10 ** ((self.gain or 0) / 10)) / loss
 
-    def fitted(
-        self, setup: Setup, depths: np.ndarray, power: np.ndarray, noise: np.ndarray
-    ) -> Self:
-        """Settings for lines of `power` and `noise` (line, row). Those already set are kept,
+    def fitted(self, setup: Setup, power: np.ndarray, noise: np.ndarray) -> Self:
+        """Settings for lines of `power` and `noise` (line, row).
 
-        except that the gain is turned down when an echo would pass white.
+        Those already set are kept, but the gain is turned down when an echo would pass white.
         """
-        display = self
+        display, depths = self, setup.row_depths
         if self.attenuation is None:
             level, clear = np.median(power, 0), np.median(power - CLEAR * noise, 0) > 0
             found = -_slope(_path(setup, depths)[clear], decibels(level[clear])) * (

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import ndimage, special
 
 from sonoloop.acoustics.beams import band_deviation
-from sonoloop.acoustics.compression import log_compress
 from sonoloop.transmits.setup import Setup
 
 # These were chosen by closed loops on simulations of training loops. Deviations are in grey levels.
@@ -85,9 +84,13 @@ class Greys:
         unit = self._grey_a_neper
         noise = np.maximum(noise, np.float32(FAINT * 10 ** (-self.dynamic_range / 10)))
         floor, above = 1 + unit * np.log(noise), np.log(power / noise + np.float32(FAINT))
-        pooled = ndimage.uniform_filter(above, (POOL_LINES, POOL_ROWS), axes=(1, 2)) + self._log_bias
+        pooled = (
+            ndimage.uniform_filter(above, (POOL_LINES, POOL_ROWS), axes=(1, 2)) + self._log_bias
+        )
         expected = (DARK + MEMORY * (forecast - DARK) - floor) / unit
-        level, doubt = self._levels.take(_step(pooled, POOLED) * STEPS + _step(expected, EXPECTED), 1)
+        level, doubt = self._levels.take(
+            _step(pooled, POOLED) * STEPS + _step(expected, EXPECTED), 1
+        )
         level = np.maximum(level + np.maximum(pooled - POOLED[1], 0), log(FAINT))
         snr = np.exp(level)
         share = snr / (1 + snr)

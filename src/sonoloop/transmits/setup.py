@@ -5,7 +5,7 @@ from math import ceil
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from sonoloop.acoustics.beamforming import Receiver
 from sonoloop.acoustics.field import Field
@@ -120,6 +120,11 @@ class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         lines = round(USUAL_LINES * self.fineness_needed(field))
         return replace(field, shape=(rows, min(max(lines, 16, self.group), USUAL_LINES)))
 
+    @property
+    def row_depths(self) -> np.ndarray:
+        """In metres from the probe's face."""
+        return np.linspace(*self.span, (self.shape or self.field.shape)[0])
+
     def fineness_needed(self, field: Field) -> float:
         """How many times finer than the lines of `field` the beams must be sampled."""
         beam = self.probe.wavelength * self.focal_depth / self.widest_aperture
@@ -146,4 +151,8 @@ def setup_of(**settings: Any) -> Setup:
     for name, kind in (("probe", Probe), ("sampling", Sampling)):
         if not isinstance(settings.get(name), kind):
             raise InputError(f"{name} must be a sonoloop.{kind.__name__}")
-    return checked(Setup, settings)
+    setup = checked(Setup, settings)
+    near, far = setup.span  # the defaults are filled in, so that no frame has to work them out
+    return structs.replace(
+        setup, shape=setup.field.shape, depths=setup.depths or (1e3 * near, 1e3 * far)
+    )
