@@ -103,7 +103,8 @@ class Receiver:
         same sum with every other element negated, which holds the noise but not a focused echo.
         """
         self._check(iq, len(arrival))
-        traces = np.ascontiguousarray(iq.T, np.complex64)
+        traces = np.ascontiguousarray(iq.T, np.complex64).view()
+        traces.flags.writeable = False  # as it may be already: so one compiled kernel serves all
         pixels = [a.reshape(len(arrival), -1) for a in self._pixels(x, z, arrival)]
         if self.device != "cpu":
             from sonoloop.acoustics import kernels_torch

@@ -51,6 +51,9 @@ class FrontEnd:
         bands = (band[:, None] == np.unique(band)).astype(np.float32)
         self._to_bands = bands / bands.sum(0)
         self._band_rows = np.arange(rows) @ self._to_bands
+        # The kernel is loaded, or compiled, now: the first frame should not wait for it.
+        nothing = np.zeros((1, probe.elements, sampling.count), np.complex64).T
+        self.receiver.each(nothing, *np.zeros((3, 1, 1)))
 
     def iq(self, echoes: ArrayLike, numbers: np.ndarray) -> tuple[np.ndarray, Health]:
         """Sound IQ (sample, element, transmit), from the RF or IQ of the transmits `numbers`."""

@@ -118,9 +118,11 @@ def scan_channels(
     notes = exam.notes + [f"These elements were dead or faulty: {sorted(faulty)}."] * bool(faulty)
     baselines = _baselines(exam, ours, work.live)
     section = transmit_section(ours, wide, notes)
-    report.write(folder / REPORT, work.live, work.reviewed, baselines, [section])
-    spent = {"transmits_per_frame": ours.budget, "wide_per_frame": float(np.mean(wide))}
-    spent["transmits_in_full_scan"] = len(ours.full_scan().numbers)
+    full = len(ours.full_scan().numbers)
+    effort = {"transmits a frame": f"{ours.budget} of {full}"}
+    report.write(folder / REPORT, work.live, work.reviewed, baselines, [section], effort=effort)
+    spent: dict[str, float] = {"transmits_per_frame": ours.budget, "transmits_in_full_scan": full}
+    spent |= {"wide_per_frame": float(np.mean(wide))}
     return work.figures(baselines) | spent | {"geometry": describe(layout), "notes": notes}
 
 
@@ -230,10 +232,18 @@ def _simulation(
 
 def _stored(agent: TransmitAgent, exam: Exam, chosen: ChannelOptions) -> dict[str, Any]:
     """The settings of the channel data, for the run file and the report."""
-    probe = {name: value for name, value in vars(agent.setup.probe).items() if np.isfinite(value)}
+    probe, display = agent.setup.probe, agent.display
     used = {"input": "channels", "budget": agent.budget, "harmonic": agent.setup.harmonic}
-    used |= {"waves": exam.settings.get("waves", "mixed")} | asdict(agent.display)
-    return used | probe | ({} if chosen.snr is None else {"snr": chosen.snr})
+    return used | {
+        "waves": exam.settings.get("waves", "mixed"),
+        "elements": probe.elements,
+        "pitch_mm": round(1e3 * probe.pitch, 4),
+        "frequency_MHz": probe.frequency / 1e6,
+        "sound_speed_m_per_s": probe.speed,
+        "gain_dB": round(display.gain or 0, 2),
+        "dynamic_range_dB": display.dynamic_range,
+        **({} if chosen.snr is None else {"snr_dB": chosen.snr}),
+    }
 
 
 def _baselines(exam: Exam, ours: TransmitAgent, scored: Record) -> dict[str, Record]:
