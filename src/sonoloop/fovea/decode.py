@@ -8,7 +8,6 @@ import numpy as np
 
 from sonoloop.fovea.model import NONE, FovealModel, Knowledge
 from sonoloop.fovea.policies import Policy, choose
-from sonoloop.information.objectives import entropy, normalise
 
 TRIPLETS_AT_ONCE = 1_200_000
 
@@ -26,7 +25,7 @@ class Score(NamedTuple):
 def undecided(model: FovealModel, known: Knowledge, threshold: float | np.ndarray) -> np.ndarray:
     """Which images need another fixation. All have had the same number."""
     spent = known.visited[0].sum() >= min(model.most_fixations, model.pyramid.fixations)
-    return (entropy(normalise(known.logits.astype(float))) >= threshold) & ~spent
+    return (model.doubt(known, float(np.min(threshold))) >= threshold) & ~spent
 
 
 def explore(

@@ -97,3 +97,8 @@ def hierarchy(weights: Weights, values: Array, pyramid: Pyramid, ops: Any) -> Ar
         x = ops.cat([merged, values[:, starts[level] : starts[level + 1]]], 2)
     hidden = ops.linear(ops.cat([x[:, 0], values[:, 0, :1]], 1), weights["hidden.weight"])
     return ops.linear(ops.relu(hidden), weights["out.weight"])
+
+
+def worth(gains: Array, unread: Array, exposure: Array) -> Array:
+    """The predicted information (batch, fixation) for each triplet that a fixation newly reads."""
+    return ((gains * unread) @ exposure) / (unread @ exposure).clip(1)

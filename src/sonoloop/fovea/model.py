@@ -6,7 +6,7 @@ import numpy as np
 
 from sonoloop.errors import InputError
 from sonoloop.fovea.sensor import Pyramid
-from sonoloop.information.objectives import normalise
+from sonoloop.information.objectives import entropy, normalise
 from sonoloop.networks.storage import ModelFile
 
 NONE = "none of these"
@@ -72,6 +72,13 @@ class FovealModel:
         after = before._replace(values=values, read=read, visited=visited)
         logits, gains = self.infer(after, path, ~before.read[image, path])
         return after._replace(logits=logits, latest=logits - before.logits, gains=gains)
+
+    def doubt(self, known: Knowledge, least: float) -> np.ndarray:
+        """What is compared with the threshold, (batch,), in nats: here, the belief's entropy.
+
+        It need be exact only where it is at least `least`.
+        """
+        return entropy(normalise(known.logits.astype(float)))
 
     def infer(
         self, known: Knowledge, path: np.ndarray, new: np.ndarray

@@ -76,7 +76,12 @@ class HierarchicalCNN(NeuralModel):
 
 
 class Learned(NeuralModel):
-    """A residual perceptron that knows what is unread, and predicts each triplet's worth."""
+    """A residual perceptron that knows what is unread, and predicts each triplet's worth.
+
+    Two settings of its file, where present, make it more or less cautious. `none_bias` is added
+    to the logit of "none of these". Where no fixation promises `useful_gain` of the entropy for
+    each triplet, the entropy is discounted in proportion, so it gives up on hopeless images.
+    """
 
     kind, policy, usual_threshold, most_fixations = "fovea-learned", "learned", 0.055, 24
 
@@ -91,6 +96,16 @@ class Learned(NeuralModel):
         columns = layers.FEATURES * triplet[:, None] + np.arange(layers.FEATURES)
         rows = layers.FEATURES * np.searchsorted(image, np.arange(batch + 1))
         shape = batch, layers.FEATURES * triplets
-        return self._run(
-            layers.perceptron, csr_array((features.ravel(), columns.ravel(), rows), shape)
-        )
+        sparse = csr_array((features.ravel(), columns.ravel(), rows), shape)
+        logits, gains = self._run(layers.perceptron, sparse)
+        logits[:, -1] += self.file.settings.get("none_bias", 0)
+        return logits, gains
+
+    def doubt(self, known: Knowledge, least: float) -> np.ndarray:
+        doubt = super().doubt(known, least)
+        if useful := self.file.settings.get("useful_gain"):
+            unsure = np.flatnonzero(doubt >= least)
+            unread = (~known.read[unsure]).astype(np.float32)
+            best = layers.worth(known.gains[unsure], unread, self.pyramid.exposure).max(1)
+            doubt[unsure] *= np.minimum(best / useful, 1)
+        return doubt

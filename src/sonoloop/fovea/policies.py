@@ -8,7 +8,7 @@ import numpy as np
 
 from sonoloop.errors import InputError
 from sonoloop.fovea.gaussian import GatedGaussian
-from sonoloop.fovea.layers import Array
+from sonoloop.fovea.layers import worth
 from sonoloop.fovea.model import FovealModel, Knowledge
 from sonoloop.information.objectives import OBJECTIVES, Objective, expected_loss
 
@@ -63,11 +63,6 @@ def generic(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> n
 def random(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:
     """Any unvisited fixation, each as likely."""
     return rng.random(known.visited.shape, np.float32)
-
-
-def worth(gains: Array, unread: Array, exposure: Array) -> Array:
-    """The predicted information (batch, fixation) for each triplet that a fixation newly reads."""
-    return ((gains * unread) @ exposure) / (unread @ exposure).clip(1)
 
 
 def learned(model: FovealModel, known: Knowledge, rng: np.random.Generator) -> np.ndarray:

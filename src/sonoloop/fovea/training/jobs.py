@@ -1,7 +1,6 @@
 """Training the foveal networks, which learn on their own explorations."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,15 @@ from sonoloop.training.fit import Job
 
 CERTAIN, LONGEST = 0.01, 14  # nats and fixations at which an episode ends
 DISTORTED = 0.9  # share of images
+WIDTH, DEPTH = 288, 3  # of a new perceptron
 CURIOSITY = 0.25  # noise on the logarithm of a fixation's worth
 CNN_EPISODES = 1 / 20  # of the CNN's batch; the other images are each seen once
-THRESHOLD = 0.055  # nats; chosen on MNIST's held-out training images
+# As `Learned` describes them; chosen on held-out images of MNIST's training set.
+CAUTION = {"threshold": 0.055, "useful_gain": 0.15, "none_bias": -1.0}
 # Images of each other source in a batch, for each image of the training set:
 EXTRA_KNOWN, EXTRA_UNKNOWN, TURNED, OBJECTS, NOISE = 0.05, 0.1, 0.02, 0.07, 0.03
 COMPRESSION_WORTH = 0.4  # accuracy that a unit of compression buys, along the curve of thresholds
+DECLINING_WORTH, VALIDATION_STRANGERS = 0.02, 300  # likewise, for made-up objects
 
 
 def _distort(images: Tensor) -> Tensor:
@@ -100,15 +102,17 @@ def _scattered_loss(network: FovealNetwork, coefficients: Tensor, labels: Tensor
     return F.cross_entropy(network(coefficients, read)[0], labels)
 
 
-def _network(kind: str, train: Labelled, start: str | None) -> FovealNetwork:
+def _network(kind: str, train: Labelled, start: str | None, extra: bool) -> FovealNetwork:
     """A network with the prototypes and routes of the Gaussian model of `train`."""
     planner = fit_gaussian(*train)
     network: FovealNetwork
     if start:
         network = NETWORKS[f"fovea-{kind}"].for_training(start)
+        if extra and isinstance(network, Perceptron) and NONE not in network.settings["classes"]:
+            network = network.declining(**CAUTION)
     elif kind == "learned":
-        classes = [*train.classes, NONE]
-        network = Perceptron(planner.pyramid.shape, classes, planner.extent, threshold=THRESHOLD)
+        shape, classes = planner.pyramid.shape, [*train.classes, NONE]
+        network = Perceptron(shape, classes, planner.extent, WIDTH, DEPTH, **CAUTION)
     else:
         network = Hierarchy(**planner.file.settings)
     named = [name for name in network.settings["classes"] if name != NONE]
@@ -186,7 +190,19 @@ def network_job(
         model = MODELS[kind](network.to_file())
         model.most_fixations = Learned.most_fixations  # an unsure model would take minutes
         (result,), _ = score(model, POLICIES[model.policy], *held_out[:2], [model.threshold])
-        return {"accuracy": result.accuracy, "compression": result.compression}
+        figures = {"accuracy": result.accuracy, "compression": result.compression}
+        if len(unknown):
+            labels = np.zeros(len(unknown), int)
+            (result,), _ = score(model, POLICIES[model.policy], unknown, labels, [model.threshold])
+            figures["declined"] = result.declined
+        return figures
 
-    job = Job(_network(kind, train, start), losses, validate, 2.5e-3 if start else 5e-3)
-    return replace(job, merit=lambda x: x["accuracy"] + COMPRESSION_WORTH * x["compression"])
+    def merit(figures: dict[str, float]) -> float:
+        naming = figures["accuracy"] + COMPRESSION_WORTH * figures["compression"]
+        return naming + DECLINING_WORTH * figures.get("declined", 0)
+
+    network = _network(kind, train, start, extra is not None)
+    unknown = np.empty((0, *train.images.shape[1:]))
+    if NONE in network.settings["classes"]:
+        unknown = strangers.objects(VALIDATION_STRANGERS, network.pyramid.shape, "cpu").numpy()
+    return Job(network, losses, validate, 1e-3 if start else 5e-3, merit)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sonoloop.fovea import layers
-from sonoloop.fovea.policies import worth
+from sonoloop.fovea.model import NONE
 from sonoloop.fovea.sensor import Pyramid
 from sonoloop.networks.weights import Stored, own_settings
 
@@ -84,7 +84,10 @@ class Hierarchy(FovealNetwork):
 
 
 class Perceptron(FovealNetwork):
-    """The network of the `learned` model, with `depth` residual blocks."""
+    """The network of the `learned` model, with `depth` residual blocks.
+
+    `caution` holds the settings that `Learned` describes, which only the run time uses.
+    """
 
     kind = "fovea-learned"
 
@@ -95,9 +98,9 @@ class Perceptron(FovealNetwork):
         extent: int = 0,
         width: int = 288,
         depth: int = 3,
-        threshold: float | None = None,
+        **caution: float,
     ) -> None:
-        super().__init__(shape, classes, extent, width=width, depth=depth, threshold=threshold)
+        super().__init__(shape, classes, extent, width=width, depth=depth, **caution)
         triplets = self.pyramid.triplets
         self.embed = nn.Embedding(layers.FEATURES * triplets, width)
         nn.init.normal_(self.embed.weight, std=0.1)
@@ -116,7 +119,16 @@ class Perceptron(FovealNetwork):
         return layers.perceptron(dict(self.named_parameters()), features, OPERATIONS)
 
     def preference(self, logits: Tensor, gains: Tensor, read: Tensor) -> Tensor:
-        return worth(gains, 1 - read, self.exposure)
+        return layers.worth(gains, 1 - read, self.exposure)
+
+    def declining(self, **caution: float) -> "Perceptron":
+        """A copy with the further class "none of these", whose logit starts at 0."""
+        classes = [*self.settings["classes"], NONE]
+        wider = Perceptron(**self.settings | {"classes": classes} | caution)
+        weights = wider.state_dict()
+        for name, weight in self.state_dict().items():
+            weights[name].zero_()[: len(weight)] = weight
+        return wider
 
 
 NETWORKS: dict[str, type[FovealNetwork]] = {net.kind: net for net in (Hierarchy, Perceptron)}

@@ -21,8 +21,8 @@ from sonoloop.lines.tasks.simpson import samples, simpson_volume
 from sonoloop.lines.tasks.view import Evidence, View, weigh
 
 USUAL_SECTOR = Sector(0, 0, 0.05, 1, -40, 40)
-SMALLEST_AREA = 0.02  # of the imaged region; CAMUS's smallest ventricle is about twice this
-OWN_ERROR = 0.075  # the segmenter's deviation from cardiologists, as a share of the area
+SMALLEST_AREA = 0.02  # of the imaged region; CAMUS's smallest ventricle fills 0.05
+OWN_ERROR = 0.09  # the segmenter's deviation from CAMUS's cardiologists, as a share of the area
 REASONS = {
     "undecided": "too few lines have been measured to check the view",
     "other": "the measured lines do not show an apical four-chamber view of a heart",

@@ -12,11 +12,12 @@ from sonoloop.networks.weights import own_settings
 
 View = Literal["undecided", "apical", "mirrored", "other"]
 
-# These were chosen on training clips, each left out of the network's training by its source.
-ACCEPT, KEEP = 4.0, 0.0  # log-odds of an apical view at which it is accepted, and then kept
+# ACCEPT lies between the scores of apical views and those of clips that a network never saw.
+ACCEPT, KEEP = 4.5, 2.0  # log-odds of an apical view at which it is accepted, and then kept
 MEMORY = 0.6  # of the log-odds, from one frame to the next
 ENOUGH = 0.35  # the share of lines after which a view that is not yet accepted counts as another
 LEAST_LIKENESS = 0.4  # correlation of new lines with held ones, below which the probe has moved
+FEWEST_COMPARED = 4  # lines; with fewer, a beating heart too often falls below that
 RECHECK = 3  # frames between checks of an accepted view
 
 
@@ -42,6 +43,8 @@ class Evidence(NamedTuple):
 
 def _moved(held: np.ndarray, measured: np.ndarray, measurement: Measurement) -> bool:
     """Whether the new lines look unlike the nearest that are held."""
+    if len(measurement.lines) < FEWEST_COMPARED:
+        return False
     known = np.flatnonzero(measured)
     nearest = known[abs(known[:, None] - measurement.lines).argmin(0)]
     old, new = (

@@ -85,7 +85,8 @@ def _examples(
         real, uniform(n, -0.5, 0.5, device), uniform(n, 0.2, 0.6, device),
         uniform(n, 0.85, 1.3, device),
     )  # fmt: skip
-    flipped = torch.where(sometimes(part, 0.6, device)[:, None], flipped.flip(2), flipped.mT)
+    lying = F.interpolate(flipped.mT, flipped.shape[2:], mode="bilinear")
+    flipped = torch.where(sometimes(part, 0.6, device)[:, None], flipped.flip(2), lying)
     batch = torch.cat(
         [hearts, real, _from_the_side(side), _short_axis(ring), flipped, _phantoms(blank)]
     )
@@ -101,10 +102,16 @@ def _examples(
     return another_scanner(held), fired_lines(held, FEWEST_LINES), views
 
 
+def _shallower(groups: Groups) -> Groups:
+    """With half the depth samples, which is all that the network uses, and halves the work."""
+    return [[x[:, 0::2] // 2 + x[:, 1::2] // 2 for x in group] for group in groups]
+
+
 def view_job(
     network: ViewNetwork, apical: Groups, others: Groups, held_out: Groups, batch: int = 32
 ) -> Job[ViewNetwork]:
     """`held_out` are more apical views. Validation sets them against `others`, changed anew."""
+    apical, others, held_out = (_shallower(groups) for groups in (apical, others, held_out))
 
     def losses(network: ViewNetwork, rng: np.random.Generator) -> Iterator[Tensor]:
         libraries = Library.of(apical, network.device), Library.of(others, network.device)
