@@ -1,4 +1,4 @@
-"""Trains the supervised network that haze_rf.py compares with: `haze_rf_baseline.py FILE [DEVICE]`.
+"""Trains the supervised network that haze_rf.py compares with: `haze_rf_baseline.py [DEVICE]`.
 
 It has the layers of our first guess, and the shipped priors' data, batch size and training time.
 It is trained on pairs of hazy and clean patches, to give the clean one.
@@ -20,6 +20,7 @@ from sonoloop.networks.weights import Stored
 from sonoloop.training.fit import Job, Plan, fit
 
 SECTOR = "sector:x=127,y=-5,near=10,far=232,left=-40,right=40,aspect=1.37"
+WEIGHTS = Path(__file__).with_suffix(".safetensors")
 MINUTES, BATCH, HELD_OUT = 6.0, 128, ("clean-49", "clean-50")
 
 
@@ -63,4 +64,4 @@ def train(out: Path, device: str = "cpu", minutes: float = MINUTES) -> None:
 
 
 if __name__ == "__main__":
-    train(Path(sys.argv[1]), *sys.argv[2:3])
+    train(WEIGHTS, *sys.argv[1:2])

@@ -1,20 +1,23 @@
 import numpy as np
 import pytest
-import torch
 from support import beating, cli
+
+pytest.importorskip("torch")
+
+import torch
 
 from sonoloop import dehaze_rf
 from sonoloop.files.rf import read_rf
-from sonoloop.haze.training import simulate
 from sonoloop.haze.rf import PEAK, log_envelope, standardise
-from sonoloop.haze.rf_priors import FRESH, compand, expand
+from sonoloop.haze.rf_priors import FRESH, RFPriors, compand, expand
+from sonoloop.haze.training import simulate
 from sonoloop.inference.diffusion import ddim, diffuse, noise_levels
 from sonoloop.inference.separation import joint, tiled
 
 
-def scene(rng, shape=(192, 64)):
+def scene(rng, shape=(192, 64), level=-24):
     clean = simulate.tissue(10 ** (4 * (beating(1, shape)[0] - 1)), rng)
-    return clean, clean + simulate.haze(shape, -24, rng)
+    return clean, clean + simulate.haze(shape, level, rng)
 
 
 def error(rf, clean):
@@ -64,6 +67,15 @@ def test_haze_is_removed_and_the_parts_sum_to_the_whole(rng):
     assert error(tissue / 1000, clean) < 0.6 * error(hazy, clean)
     assert np.array_equal(dehaze_rf(hazy, 0)[0], hazy.astype(np.float32))
     assert not dehaze_rf(0 * hazy)[0].any()
+
+
+@pytest.mark.parametrize("level", [-45, -39, -33, -21])
+def test_the_result_is_no_worse_than_its_first_guess(level, rng):
+    clean, hazy = scene(rng, (384, 64), level)
+    standard = standardise(hazy)[0]
+    peak = np.percentile(abs(standard), PEAK)
+    guess = peak * RFPriors.load().find_haze(standard / peak, 1, 0, rng)[0]
+    assert error(dehaze_rf(hazy)[0], clean) <= error(hazy - guess, clean)
 
 
 @pytest.mark.parametrize("strength", [0.1, 2])

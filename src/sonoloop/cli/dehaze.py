@@ -1,12 +1,11 @@
 """`sonoloop dehaze`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from sonoloop.cli import common
-from sonoloop.errors import InputError
 
 
 def dehaze(
@@ -22,9 +21,7 @@ def dehaze(
     ] = None,
     geometry: common.GeometryText = None,
     axes: common.Axes = None,
-    depth: Annotated[
-        float | None, Option(metavar="MM", help="A scan line's length, for the report's ruler.")
-    ] = None,
+    depth: common.Depth = None,
     out: common.Out = None,
     overwrite: common.Overwrite = False,
     as_json: common.Json = False,
@@ -32,23 +29,24 @@ def dehaze(
     device: common.Device = "cpu",
 ) -> None:
     """Remove haze from B-mode pictures or from RF."""
-    from sonoloop.files.atomic import REPORT
-    from sonoloop.files.cine import bundled_loop
     from sonoloop.report.haze import headline, refusal
-    from sonoloop.workflows.dehaze import Dehazing, dehaze_files
+    from sonoloop.workflows.dehaze import dehaze_files
 
-    how = Dehazing(strength, model, geometry, axes, depth, seed, device)
-    files, out = files or [bundled_loop()], common.default_out(out, "dehaze", overwrite)
-    results = dehaze_files(files, out, how, overwrite, common.tracked)
-    lines, failures = [], []
-    for number, (file, figures) in enumerate(zip(files, results, strict=True), 1):
-        if "error" in figures:
-            failures.append(f"{file}: {figures['error']}")
-            continue
-        summary = ", ".join(f"{name}: {value}" for name, value in headline(figures).items())
-        prefix = f"{number}. " if len(files) > 1 else ""
-        lines += [prefix + line for line in (summary, refusal(figures), *figures["notes"]) if line]
-    whole = results[0] if len(files) == 1 else {"results": results, "out": str(out)}
-    common.finish(as_json, whole, *lines, f"Open {out / REPORT}")
-    if failures:
-        raise InputError("; ".join(failures))
+    def summary(figures: dict[str, Any]) -> list[str]:
+        main = ", ".join(f"{name}: {value}" for name, value in headline(figures).items())
+        return [line for line in (main, refusal(figures), *figures["notes"]) if line]
+
+    figures = dehaze_files(
+        files or (),
+        common.default_out(out, "dehaze", overwrite),
+        overwrite=overwrite,
+        strength=strength,
+        model=model,
+        geometry=geometry,
+        axes=axes,
+        depth=depth,
+        seed=seed,
+        device=device,
+        progress=common.tracked,
+    )
+    common.finish_each(as_json, figures, files or (), summary)

@@ -5,12 +5,11 @@ It has two stages. `estimate` is learnt: it proposes how much haze lies where, f
 """
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise, product
 from math import hypot
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sonoloop.haze.window import SIDE
@@ -22,8 +21,13 @@ GRID = SIDE // 2  # cells a side of every map
 STRUCTURE = 5  # cells: anything narrower, such as a leaflet, is no part of the floor
 SPECKLE = 0.06  # grey level: whatever rises further above the floor is a structure
 WALL = 7  # cells: the least length of an echo whose edge counts as evidence
-STRIDES = 16, 8, 4, 2, 1  # cells, by which the limit on edges is spread
-RAMP = 0.018
+# Cells by which the limit on edges is spread, pass by pass. On random proposals, 99.9% of the
+# steps then exceed their limit by less than a quarter of `RAMP`; single steps would need 30 passes.
+STRIDES = 1, 2, 4, 8, 4, 2, 1
+TAKEN = 0.5
+SHARPNESS, LOGIT_BIAS = 2.0, 1.0
+THUMBNAIL = 32  # pixels a side of what the view is judged from
+RAMP = 0.02
 STEEPENING = 4.0
 TOLERANCE = 0.15
 HEART_LOGITS = 0.0, 2.0
@@ -40,9 +44,12 @@ def opening(images: Tensor, rows: int, columns: int) -> Tensor:
     """Levels off whatever bright thing a box of odd sides does not fit into."""
 
     def dilate(x: Tensor) -> Tensor:
-        return F.max_pool2d(x, (rows, columns), 1, (rows // 2, columns // 2))
+        for size in (columns, rows):
+            x = F.max_pool1d(x.contiguous(), size, 1, size // 2) if size > 1 else x
+            x = x.transpose(1, 2)
+        return x
 
-    return dilate(-dilate(-images[:, None]))[:, 0]
+    return dilate(-dilate(-images))
 
 
 def to_grid(images: Tensor) -> Tensor:
@@ -50,12 +57,10 @@ def to_grid(images: Tensor) -> Tensor:
     return F.avg_pool2d(images[:, None], 2)[:, 0]
 
 
-def floor(images: Tensor) -> Tensor:
-    """The grey level under the structures of `images` (batch, SIDE, SIDE), on the grid."""
-    small = to_grid(images)
-    bottom = blur(opening(blur(small, 0.5), STRUCTURE, STRUCTURE), 1.0)
-    # An opening runs along the bottom of the speckle, whose mean is a little higher.
-    return bottom + blur((small - bottom).clamp(0, SPECKLE), 1.5)
+def floor(small: Tensor) -> tuple[Tensor, Tensor]:
+    """The grey level under the structures of `small`: the bottom of its speckle, and the mean."""
+    bottom = blur(opening(blur(small, 0.5), STRUCTURE, STRUCTURE), 0.7)
+    return bottom, bottom + blur((small - bottom).clamp(0, SPECKLE), 1.5)
 
 
 def walls(images: Tensor) -> Tensor:
@@ -64,23 +69,33 @@ def walls(images: Tensor) -> Tensor:
     return torch.maximum(opening(small, WALL, 1), opening(small, 1, WALL))
 
 
+def _around(maps: Tensor, stride: int) -> Tensor:
+    """Each cell and its eight neighbours at `stride`, (batch, 9, GRID, GRID), with 0 outside."""
+    padded, starts = F.pad(maps, [stride] * 4), (0, stride, 2 * stride)
+    across = torch.stack([padded[..., start : start + GRID] for start in starts], 1)
+    return torch.cat([across[:, :, start : start + GRID] for start in starts], 1)
+
+
+def _fill(picture: Tensor, guide: Tensor) -> Tensor:
+    """Raises `picture` until it nowhere darkens faster than `guide` allows."""
+    ramps = picture.new_tensor([RAMP * hypot(*step) for step in product((-1, 0, 1), repeat=2)])
+    for stride in STRIDES:
+        darkening = (_around(guide, stride) - guide[:, None]).relu()
+        allowed = stride * ramps[:, None, None] + STEEPENING * darkening
+        picture = (_around(picture, stride) - allowed).amax(1)
+    return picture
+
+
 def limit_edges(proposal: Tensor, guide: Tensor) -> Tensor:
-    """Lowers `proposal` until `guide` less it has no edge of its own. Both are on the grid.
+    """Changes `proposal` so that `guide` less it has no edge of its own. Both are on the grid.
 
     From any cell to another, the result may darken by `STEEPENING` times as much as `guide` does,
-    and by `RAMP` for each cell of the way. Haze is put back wherever it would darken by more.
+    and by `RAMP` for each cell of the way. A steeper edge can be eased by putting haze back on its
+    dark side, or by taking more from its bright side. Each meets the limit, and so does their mix.
     """
-    proposed = result = (guide - proposal).relu()
-    directions = [step for step in product((-1, 0, 1), repeat=2) if any(step)]
-    ramps = proposal.new_tensor([RAMP * hypot(*step) for step in directions])[:, None, None]
-    for stride in STRIDES:
-        both = F.pad(torch.stack([result, guide], 1), [stride] * 4)
-        corners = [(stride * (1 + down), stride * (1 + across)) for down, across in directions]
-        around = torch.stack([both[..., i : i + GRID, j : j + GRID] for i, j in corners], 2)
-        darkening = (around[:, 1] - guide[:, None]).relu()
-        darkest = around[:, 0] - stride * ramps - STEEPENING * darkening
-        result = torch.maximum(result, darkest.amax(1))
-    return (proposal - (result - proposed)).relu()
+    proposed = (guide - proposal).relu()
+    eased = _fill(proposed, guide).lerp(1 - _fill(1 - proposed, 1 - guide), TAKEN)
+    return (proposal + proposed - eased).relu()
 
 
 def confidence(level: Tensor, blood: Tensor, removed: Tensor) -> Tensor:
@@ -92,13 +107,28 @@ def confidence(level: Tensor, blood: Tensor, removed: Tensor) -> Tensor:
     return (1 - error / TOLERANCE).clamp(0, 1)
 
 
-class Proposal(NamedTuple):
-    """What the network makes of a frame. The maps are (batch, GRID, GRID)."""
+def thumbnail(images: Tensor) -> Tensor:
+    """(batch, SIDE, SIDE) as (batch, THUMBNAIL, THUMBNAIL)."""
+    return F.avg_pool2d(images[:, None], SIDE // THUMBNAIL)[:, 0]
 
-    level: Tensor  # the grey level of the haze, if nothing but blood is under it
-    blood_logit: Tensor  # that nothing but blood is under it
-    haze: Tensor  # the grey level to subtract, if the frame's edges allow it
-    heart_logit: Tensor  # (batch,): that the frame is an apical view of a heart
+
+class ViewClassifier(nn.Module):
+    """The log-odds (batch,) that thumbnails show an apical heart with the probe at the top."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        widths, strides = (2, 24, 32, 48, 48, 64, 64), (2, 1, 2, 1, 2, 2)
+        for (inputs, outputs), stride in zip(pairwise(widths), strides, strict=True):
+            layers += [nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU()]
+            nn.init.kaiming_normal_(layers[-2].get_parameter("weight"))
+        self.layers = nn.Sequential(*layers, nn.Flatten(), nn.Linear(4 * widths[-1], 1))
+
+    def forward(self, thumbnails: Tensor) -> Tensor:
+        lifted = (thumbnails + 0.02).sqrt()
+        seen = torch.stack([lifted, lifted - blur(lifted, 2.0)], 1)
+        seen = seen - seen.mean((2, 3), keepdim=True)
+        return self.layers(seen / (seen.square().mean((2, 3), keepdim=True).sqrt() + 0.01))[:, 0]
 
 
 class HazeEstimator(Stored):
@@ -106,43 +136,50 @@ class HazeEstimator(Stored):
 
     kind = "haze"
 
-    def __init__(self, widths: Sequence[int] = (32, 48, 64, 80, 80)) -> None:
+    def __init__(self, widths: Sequence[int] = (24, 40, 56, 72)) -> None:
         super().__init__(widths=list(widths))
-        self.body = PatchNet(8, 4, 2, widths)
+        self.body, self.view = PatchNet(7, 2, 2, widths), ViewClassifier()
 
-    def forward(self, images: Tensor) -> Proposal:
-        level = floor(images)
-        pixels = F.pixel_unshuffle(images[:, None], 2)
-        small = pixels.mean(1, keepdim=True)
-        under = level[:, None]
-        seen = [4 * small - 1, 8 * (small - under), 4 * (under + 1e-3).sqrt() - 1.5]
-        seen += [4 * (small + 1e-3).sqrt() - 1.5, 16 * (pixels - small)]
-        level_logit, blood_logit, haze_logit, heart_logit = self.body(torch.cat(seen, 1)).unbind(1)
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """On the grid: the haze's level if only blood is under it, and the log-odds of that."""
+        small = to_grid(images)
+        bottom, mean = floor(small)
+        texture = F.pixel_unshuffle(images[:, None], 2) - small[:, None]
+        seen = torch.stack([4 * small - 1, 4 * bottom.relu().sqrt() - 1.5, 8 * (small - bottom)], 1)
+        blood_logit, level_logit = self.body(torch.cat([seen, 16 * texture], 1)).unbind(1)
         # Under a wide mass the floor is higher than the haze. The network can only lower it.
-        level = level * (2 + level_logit).sigmoid()
-        blood_logit = blur(blood_logit, 0.7)
-        haze = level * (blood_logit.detach() + blur(haze_logit, 0.7)).sigmoid()
-        return Proposal(level, blood_logit, haze, 3 * heart_logit.mean((1, 2)))
+        return mean * (3 + level_logit).sigmoid(), blur(blood_logit, 0.6)
 
     def estimate(self, images: Tensor) -> Tensor:
-        """The `Proposal` as one array (batch, 4, GRID, GRID), which may be averaged over time."""
-        *maps, heart_logit = self(images)
-        return torch.stack([*maps, heart_logit[:, None, None].expand(-1, GRID, GRID)], 1)
+        """(batch, 3, GRID, GRID), to be averaged over time: `forward`, and the heart's log-odds.
+
+        A frame is turned over first, if it looks more like a heart that way.
+        """
+        small = thumbnail(images)
+        upright, inverted = (self.view(x)[:, None, None] for x in (small, small.flip(1)))
+
+        def turned(x: Tensor) -> Tensor:
+            return torch.where(inverted > upright, x.flip(1), x)
+
+        level, blood_logit = map(turned, self(turned(images)))
+        heart_logit = torch.maximum(upright, inverted).expand(-1, GRID, GRID)
+        return torch.stack([level, blood_logit, heart_logit], 1)
 
     def resolve(
         self, images: Tensor, estimate: Tensor, strength: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The haze to subtract and the confidence, on the grid, and each frame's heart gate."""
-        level, blood_logit, proposal, heart_logit = estimate.unbind(1)
+        level, blood_logit, heart_logit = estimate.unbind(1)
         closed, opened = HEART_LOGITS
         gate = ((heart_logit[:, :1, :1] - closed) / (opened - closed)).clamp(0, 1)
-        haze = limit_edges(strength * gate * proposal, walls(images))
+        proposal = level * (SHARPNESS * blood_logit + LOGIT_BIAS).sigmoid()
+        haze = gate * limit_edges(strength * proposal, walls(images))
         return haze, confidence(level, blood_logit.sigmoid(), haze) * (gate > 0), gate[:, 0, 0]
 
     def entry_points(self) -> dict[str, EntryPoint]:
         images = {"images": (torch.rand(2, SIDE, SIDE), ["batch"])}
         later = {
-            "estimate": (torch.rand(2, 4, GRID, GRID), ["batch"]),
+            "estimate": (torch.rand(2, 3, GRID, GRID), ["batch"]),
             "strength": (torch.ones(1), []),
         }
         return {

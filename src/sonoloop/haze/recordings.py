@@ -62,7 +62,7 @@ def split_bmode(recording: Survey, estimator: Estimator) -> Iterator[Split]:
 
 
 def split_rf(
-    rf: np.ndarray, strength: float, model: Path | None, seed: int, device: str
+    rf: np.ndarray, strength: float, model: str | Path | None, seed: int, device: str
 ) -> Iterator[Split]:
     """Every frame of `rf` (time, sample, line) gets the same noise, so that none flickers."""
     from sonoloop.haze.rf import PEAK, dehaze_rf, load_priors, log_envelope

@@ -21,7 +21,11 @@ PEAK = 99.9  # the percentile of |RF| that is scaled to 1
 RANGE = 60.0  # dB shown of a log envelope
 STEPS = 20  # of the sampler
 NEIGHBOURHOOD = 12, 4  # samples and lines over which a power is local
-MOST_TRUST = 0.9
+# The next four were set on RF simulated from training patients, and on two real frames.
+ALONE_QUANTILE = 0.92  # a twelfth of a frame must be haze alone for it to be trusted
+MOST_TRUST = 0.9  # share of the sampled haze that is ever removed
+WIDENING = 20  # of the harmless share, where haze is seen alone
+FAINT = 0.1  # of the harmless share: there the guess and the samples count alike
 RINGING = 12  # samples at either end of a line that filters distort
 SHORTEST = 32  # samples of a line
 
@@ -87,15 +91,30 @@ def dehaze_rf(
         for frame, result in zip(*frames, strict=True):
             standard, ratio = standardise(frame)
             if peak := np.percentile(abs(standard), PEAK):
-                _, found = priors.find_haze(standard / peak, strength, steps, rng)
-                found = peak * strength * _trust(max(strength, 1) * found, standard / peak) * found
+                scaled = standard / peak
+                estimates = max(strength, 1) * np.array(
+                    priors.find_haze(scaled, strength, steps, rng)
+                )
+                found = peak * min(strength, 1) * _weigh(*estimates, scaled, priors.harmless_share)
                 result[:] = signal.resample_poly(found, ratio.denominator, ratio.numerator)[
                     : len(frame)
                 ]
     return values - haze, haze
 
 
-def _trust(haze: np.ndarray, frame: np.ndarray) -> float:
-    """High if a twelfth of `frame` is haze alone. If none is, it may be tissue that looks alike."""
-    found, whole = (ndimage.gaussian_filter(x * x, NEIGHBOURHOOD) for x in (haze, frame))
-    return min(float(np.quantile(found / (whole + 1e-12), 0.92)) ** 2, MOST_TRUST)
+def _weigh(
+    guess: np.ndarray, sampled: np.ndarray, frame: np.ndarray, harmless_share: float
+) -> np.ndarray:
+    """The haze to remove from `frame`, given the first guess at it and the mean of its samples.
+
+    Tissue that the priors have not seen can look like haze. So more than `harmless_share` of the
+    frame's power is removed only as far as some part of it, such as a cavity, shows haze alone.
+    """
+    found, whole = (ndimage.gaussian_filter(x * x, NEIGHBOURHOOD) for x in (sampled, frame))
+    alone = min(float(np.quantile(found / (whole + 1e-12), ALONE_QUANTILE)) ** 2, MOST_TRUST)
+    share = float(np.mean(guess**2) / np.mean(frame**2)) + 1e-12
+    harmless = min(harmless_share * (1 + WIDENING * alone) / share, 1) ** 2
+    # Sampling adds a little haze of its own, so where there is hardly any, the guess is better.
+    of_guess = FAINT * harmless_share / (FAINT * harmless_share + share)
+    trust = max(alone, MOST_TRUST * harmless)
+    return of_guess * harmless * guess + (1 - of_guess) * trust * sampled

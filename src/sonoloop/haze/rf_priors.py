@@ -36,14 +36,19 @@ class RFPriors(Stored):
     """Denoisers of companded RF, and a first guess at the split for them to start from.
 
     Joint sampling hardly changes the amount of haze that it starts with, so the guess sets that.
+    `harmless_share` of a frame's power may be removed without further proof that it is haze.
     """
 
     kind = "haze-rf"
 
-    def __init__(self, widths: Sequence[int] = (32, 48)) -> None:
-        super().__init__(widths=list(widths))
+    def __init__(self, widths: Sequence[int] = (32, 48), harmless_share: float = 0.0) -> None:
+        super().__init__(widths=list(widths), harmless_share=harmless_share)
         self.tissue, self.haze = (DenoiserNet(1, 4, widths, 0.0, 0.3) for _ in range(2))
         self.first = PatchNet(1, 4, 4, [*widths, widths[-1]])
+
+    @property
+    def harmless_share(self) -> float:
+        return float(self.settings["harmless_share"])
 
     def guess(self, y: Tensor) -> Tensor:
         """Tissue and haze, stacked on a new axis 0, of `y` (batch, 1, sample, line)."""

@@ -194,16 +194,3 @@ def refusal(figures: Mapping[str, Any]) -> str:
     unchanged, frames = figures["frames_unchanged"], figures["frames"]
     where = "" if unchanged == frames else f" from {unchanged} of {frames} frames"
     return f"Nothing was removed{where}: {figures['reason']}." if unchanged else ""
-
-
-def write_overview(path: Path, results: Sequence[Mapping[str, Any]]) -> None:
-    """The page above the results of several files, which it calls by their numbers alone."""
-    columns = "frames", "brightness removed", "unresolved"
-    rows: list[Sequence[object]] = [("file", *columns, "note")]
-    for number, figures in enumerate(results, 1):
-        shown = {} if "error" in figures else headline(figures)
-        note = f"It was not read: {figures['error']}." if "error" in figures else refusal(figures)
-        rows.append((number, *(shown.get(name, "") for name in columns), note))
-    text = "The files are numbered in the order given. Each one's results are in its own folder."
-    section = Section("Files", text, table=rows, terms={"unresolved": TERMS["unresolved"]})
-    write_page(path, "Dehazing", {"files": str(len(results))}, [section])

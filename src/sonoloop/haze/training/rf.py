@@ -25,6 +25,7 @@ LEVELS = -48, -42, -36, -30, -24, -18  # of haze, in dB relative to the tissue's
 CLEAR_SHARE = 0.2  # of sums that get no haze
 GAINS = -3, -2, -1, 0, 1, 2  # of tissue, in dB
 VALIDATION_PATCHES = 64
+HARMLESS_SHARE = 0.015  # of a frame's power: about what haze at -39 dB has in a simulated heart
 
 
 def _recorded(rf: np.ndarray, size: Callable[[np.ndarray], float]) -> list[np.ndarray]:
@@ -123,6 +124,7 @@ def rf_job(
     batch: int,
 ) -> Job[RFPriors]:
     """`unseen` is tissue to validate on. Each step sees `batch` patches of each kind."""
+    priors.settings["harmless_share"] = HARMLESS_SHARE
 
     def loss(priors: RFPriors, mixtures: Mixtures, count: int) -> Tensor:
         y, parts, h = mixtures.draw(count)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sonoloop.haze.network import blur, floor, opening, to_grid
+from sonoloop.haze.network import blur, floor, opening, thumbnail, to_grid
 from sonoloop.haze.window import SIDE
 from sonoloop.training.augment import smooth_field, uniform
 
@@ -38,7 +38,7 @@ class View(NamedTuple):
         return F.grid_sample(lines, grid, padding_mode=padding, align_corners=True)
 
 
-def chance(count: int, share: float | Tensor) -> Tensor:
+def chance(count: int, share: float) -> Tensor:
     """True for about `share` of the images, (count, 1, 1)."""
     return uniform(count, 0, 1) < share
 
@@ -47,11 +47,10 @@ def field(count: int, cells: int) -> Tensor:
     return smooth_field(count, cells, (SIDE, SIDE))
 
 
-def random_view(wide_share: Tensor) -> View:
-    """Phased-array fans, and with the chance `wide_share` (n, 1, 1) curved and linear arrays."""
-    n, side = len(wide_share), torch.linspace(-1, 1, SIDE)
-    down = side[:, None] * torch.where(chance(n, 0.25), -1, 1)
-    across = side[None] * torch.where(chance(n, 0.4), -1, 1)
+def random_view(n: int, wide_share: float) -> View:
+    """Phased-array fans, and with the chance `wide_share` curved and linear arrays."""
+    side = torch.linspace(-1, 1, SIDE)
+    down, across = side[:, None], side[None] * torch.where(chance(n, 0.35), -1, 1)
     wide = chance(n, wide_share)
     half = uniform(n, 26, 47) * pi / 180
     near = torch.where(wide, uniform(n, 0.1, 0.45), uniform(n, 0, 0.09))
@@ -76,13 +75,14 @@ def speckle(view: View) -> Tensor:
     on_lines = chance(n, 0.7)
     depth = torch.where(on_lines, view.depth, side[:, None]) * uniform(n, 0.35, 1)
     line = torch.where(on_lines, view.line * 0.6, side[None]) * uniform(n, 0.25, 1)
-    power = View(depth, line).sample(torch.randn(n, 2, 160, 160), "reflection").square().sum(1)
+    scatterers = torch.randn(1, 2, 160, 160).expand(n, -1, -1, -1)
+    power = View(depth, line).sample(scatterers, "reflection").square().sum(1)
     grey = (power + 0.05).log()
-    grey = grey.lerp(blur(grey, 0.7), uniform(n, 0.3, 1))
-    return (grey - grey.mean((1, 2), keepdim=True)) / grey.std((1, 2), keepdim=True)
+    grey = (grey - grey.mean()).lerp(blur(grey - grey.mean(), 0.7), uniform(n, 0.3, 1))
+    return grey * grey.square().mean((1, 2), keepdim=True).rsqrt()
 
 
-def phantom(view: View) -> Tensor:
+def phantom(view: View, grain: Tensor) -> Tensor:
     """Even speckle, some of it with shading, layers or cysts."""
     n = len(view.depth)
     shading = uniform(n, -0.25, 0.08) * view.depth + uniform(n, 0, 0.08) * field(n, 5)
@@ -90,7 +90,7 @@ def phantom(view: View) -> Tensor:
     spots = ((field(n, 9) - uniform(n, 0.8, 1.8)) * 8).clamp(0, 1)
     grey = uniform(n, 0.1, 0.7) + shading * chance(n, 0.6) + 0.1 * layers * chance(n, 0.25)
     grey = grey * (1 + spots * uniform(n, -1.2, 0.6) * chance(n, 0.4))
-    return (grey + uniform(n, 0.01, 0.1) * speckle(view)).clamp(0, 1)
+    return (grey + uniform(n, 0.01, 0.1) * grain).clamp(0, 1)
 
 
 def truth(images: Tensor, cavity: Tensor, wall: Tensor, clear: Tensor) -> tuple[Tensor, Tensor]:
@@ -105,89 +105,81 @@ def truth(images: Tensor, cavity: Tensor, wall: Tensor, clear: Tensor) -> tuple[
 def regrade(images: Tensor) -> Tensor:
     """Another scanner's gain, grey map and sharpness, or a reconstruction's blur."""
     n = len(images)
-    images = images.lerp(blur(images, 1.0), uniform(n, -0.5, 0.6))
-    images = torch.where(chance(n, 0.1), blur(images, 1.3), images)
-    images = uniform(n, 0.5, 1.35) * images.clamp(min=0) ** uniform(n, 0.7, 1.35)
+    images = images.lerp(blur(images, 1.2), uniform(n, -0.3, 0.3) + 0.7 * chance(n, 0.12))
+    images = uniform(n, 0.6, 1.3) * images.clamp(min=0) ** uniform(n, 0.7, 1.35)
     return (images * (1 + 0.1 * field(n, 4)) + uniform(n, -0.06, 0.06) * chance(n, 0.4)).clamp(0, 1)
 
 
-def add_haze(images: Tensor, view: View, peak: Tensor) -> Tensor:
+def add_haze(images: Tensor, view: View, peak: Tensor, grain: Tensor) -> Tensor:
     """Adds, in power, a speckled cloud of grey level `peak` (n, 1, 1) that fades with depth."""
     n = len(images)
     down = (view.depth - uniform(n, -1, -0.2)) / uniform(n, 0.35, 1.3)
     across = (view.line - uniform(n, -0.9, 0.9)) * uniform(n, 0, 0.9)
     patchy = 1 + uniform(n, 0.03, 0.22) * field(n, 5) + uniform(n, 0, 0.07) * field(n, 12)
     cloud = peak.relu() * torch.exp(-(down**2) - across**2) * patchy
-    haze = cloud + uniform(n, 0.01, 0.07) * speckle(view) * (cloud / 0.12).clamp(0, 1)
+    haze = cloud + uniform(n, 0.01, 0.07) * grain * (cloud / 0.12).clamp(0, 1)
     scale = uniform(n, 4, 14)  # the natural logarithm of the power that the grey scale spans
     power = (scale * images).exp() + (scale * haze.clamp(0, 1)).exp() - 1
     return (power.log() / scale).clamp(0, 1)
 
 
-def masses(blood: Tensor, view: View) -> tuple[Tensor, Tensor]:
+def masses(blood: Tensor, grain: Tensor) -> tuple[Tensor, Tensor]:
     """A lump, from a speck to a wide thrombus, in half of the images: its mask, and its echo."""
     n, side = len(blood), torch.arange(float(SIDE))
-    site = torch.multinomial((blur(blood, 3) ** 4).flatten(1) + 1e-9, 1)[..., None]
+    site = (blur(blood, 3) + 0.3 * torch.rand(SIDE, SIDE)).flatten(1).argmax(1)[:, None, None]
     down, across = side[:, None] - site // SIDE, side[None] - site % SIDE
     across = across + uniform(n, -0.3, 0.3) * down
     distance = torch.hypot(down, across * uniform(n, 0.8, 1.6))
     radius = uniform(n, 1.5, 14) * (1 + uniform(n, 0, 0.15) * field(n, 14))
     mask = ((radius - distance) / uniform(n, 0.8, 2.5) + 0.5).clamp(0, 1) * chance(n, 0.5)
     contrast = 0.07 * 5 ** uniform(n, 0, 1)
-    return mask, mask * (contrast + uniform(n, -0.01, 0.04).relu() * speckle(view))
+    return mask, mask * (contrast + uniform(n, -0.01, 0.04).relu() * grain)
 
 
 class Scenes(NamedTuple):
-    """A batch and its truth. The maps are on the estimator's grid."""
+    """Apical hearts and their truth. The maps are on the estimator's grid."""
 
     images: Tensor  # (n, SIDE, SIDE)
     blood: Tensor  # 1 where only blood, or a mass that floats in it, is under the haze
     tissue: Tensor  # 1 where tissue is; neither is 1 where that is unknown
     level: Tensor  # the floor of the image without its mass
-    added: Tensor  # the grey level that simulated haze added
-    known: Tensor  # 1 where the picture had little haze before that
     mass: Tensor
-    heart: Tensor  # (n,): 1 for an apical view of a heart
 
 
-def draw_scenes(hazy: Tensor, clear: Tensor, other: Tensor, made_up: int) -> Scenes:
-    """Scenes from uint8 examples (n, 3, depth, line), followed by `made_up` that show no heart.
-
-    Half of those are phantoms. Half are hearts cut up, so that texture alone cannot tell a heart.
-    """
+def draw_hearts(hazy: Tensor, clear: Tensor) -> Scenes:
+    """A scene from each uint8 example (n, 3, depth, line). `hazy` ones get less haze put on."""
     with torch.device(hazy.device):
-        hearts = torch.cat([hazy, clear])
-        donors = hearts[torch.randint(len(hearts), (made_up,))]
-        lines = torch.cat([hearts, other, donors]) / 255
-        n = len(lines)
-        number = torch.arange(n)[:, None, None]
-        heart, is_hazy = number < len(hearts), number < len(hazy)
-        invented = number >= n - made_up
-        view = random_view(torch.where(heart, 0.12, 0.4))
-        source = moved(view)
-        sideways = chance(n, 0.5)
-        zoom = torch.where(sideways, uniform(n, 0.4, 1), uniform(n, 0.15, 0.4))
+        n = len(hazy) + len(clear)
+        is_hazy, view = torch.arange(n)[:, None, None] < len(hazy), random_view(n, 0.08)
+        inside, grain = view.inside, speckle(view)
+        images, cavity, wall = moved(view).sample(torch.cat([hazy, clear]) / 255).unbind(1)
+        blood, tissue = (x * inside for x in truth(images, cavity, wall, ~is_hazy))
+        peak = torch.where(is_hazy, uniform(n, -0.6, 0.45), uniform(n, -0.15, 0.62))
+        images = add_haze(regrade(images), view, peak, grain) * inside
+        mass, echo = masses(blood * (images > DARK), grain.flip(1))
+        with_mass, level = (images + echo * inside).clamp(0, 1), floor(to_grid(images))[1]
+        return Scenes(with_mass, to_grid(blood), to_grid(tissue), level, to_grid(mass))
+
+
+def draw_others(other: Tensor, donors: Tensor) -> Tensor:
+    """Thumbnails without an apical heart, one from each uint8 example (n, 3, depth, line).
+
+    The hearts in `donors` are cut up or turned on their side, so that a scanner's texture cannot
+    tell a heart. Half of them give way to phantoms.
+    """
+    with torch.device(donors.device):
+        n = len(other) + len(donors)
+        made_up, view = torch.arange(n)[:, None, None] >= len(other), random_view(n, 0.35)
+        grain, sideways = speckle(view), chance(n, 0.6)
+        zoom = torch.where(sideways, uniform(n, 0.4, 1), uniform(n, 0.15, 0.35))
         piece = View(
-            torch.where(sideways, view.line, view.depth) * zoom + uniform(n, -0.7, 0.5),
-            torch.where(sideways, view.depth, view.line) * zoom + uniform(n, -0.5, 0.5),
+            torch.where(sideways, view.line, view.depth) * zoom + uniform(n, -0.5, 0.4),
+            torch.where(sideways, view.depth, view.line) * zoom + uniform(n, -0.4, 0.4),
         )
-        source = View(*(torch.where(invented, *pair) for pair in zip(piece, source, strict=True)))
-        images, cavity, wall = source.sample(lines).unbind(1)
-        images = torch.where(invented & chance(n, 0.55), phantom(view), images)
-        blood, tissue = truth(images, cavity * heart, wall * heart, ~is_hazy)
-        peak = torch.where(is_hazy | ~heart, uniform(n, -0.6, 0.45), uniform(n, -0.15, 0.65))
-        before = regrade(images) * view.inside
-        images = add_haze(before, view, peak) * view.inside
-        lit = blur(images, 2.0) > DARK
-        mass, echo = masses(blood * lit * heart * view.inside, view)
-        mass, echo = (x * heart * view.inside for x in (mass, echo))
-        return Scenes(
-            images=(images + echo).clamp(0, 1),
-            blood=to_grid(blood * heart * view.inside),
-            tissue=to_grid(torch.maximum(tissue, 0.3 * ~heart) * view.inside),
-            level=floor(images),
-            added=blur(to_grid((images - before) * heart), 0.7),
-            known=to_grid(view.inside * ~is_hazy),
-            mass=to_grid(mass),
-            heart=heart[:, 0, 0].float(),
+        source = View(
+            *(torch.where(made_up, a, b) for a, b in zip(piece, moved(view), strict=True))
         )
+        images = source.sample(torch.cat([other, donors])[:, :1] / 255)[:, 0]
+        images = torch.where(made_up & chance(n, 0.5), phantom(view, grain), images)
+        images = add_haze(regrade(images), view, uniform(n, -0.5, 0.5), grain.flip(1))
+        return thumbnail(images * view.inside)
