@@ -22,7 +22,7 @@ METHODS = {
     "diverging": {"waves": "wide"},
     "mix": {"waves": "mixed"},
 }
-CONDITIONS = "70", "50", "35", "harmonic-50"
+CONDITIONS = "70", "55", "40", "harmonic-60"
 
 
 def scan(

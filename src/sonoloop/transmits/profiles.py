@@ -22,8 +22,6 @@ MOST_PULL = 0.5  # of a line's distance from the axis; steering further out only
 FAINTEST = 1e-4  # of the usual sensitivity at a depth: no pixel is amplified more
 MAIN_LOBE = 1.5  # beam widths to each side; what a line hears from beyond them is clutter
 ELEMENT_ERROR = 2e-3  # of its signal's power: what interpolation costs at two IQ samples a cycle
-# The share of an outer line's speckle that differs from the axis's, for each share of power lost.
-OUTER_MISMATCH = 0.15
 
 
 class Response(NamedTuple):
@@ -154,7 +152,10 @@ class Profiles:
         steering = self._lines + offset * pull / (1 - pull)
         powers = np.tensordot(TONE_SHARES, abs(sent) ** 2 @ (abs(heard) ** 2).mT, 1)
         gain = [np.interp(at, self._places, row) for at, row in zip(steering, powers, strict=True)]
-        return {"steering": steering, "gain": np.array(gain)}
+        steered = np.rint((steering + MARGIN) * self._fineness).clip(0, len(self._places) - 1)
+        own = sent[:, :, None] * heard[:, steered.astype(int)]
+        best = (sent[:, self._nearest] * heard[:, self._on_lines])[:, self._lines]
+        return {"steering": steering, "gain": np.array(gain), "mismatch": _mismatch(own, best)}
 
     def _compounding(
         self, sent: np.ndarray, heard: np.ndarray, stray: np.ndarray, x: np.ndarray, z: np.ndarray
@@ -169,9 +170,7 @@ class Profiles:
         if self._nearest is None:
             full = patterns[max(patterns)]
         else:
-            numbers = catalogue.focused[self._nearest]
-            aligned = phasors(tones, self._arrivals(numbers, x[:, None], z[:, None]))
-            full = aligned * sent[:, numbers] * heard
+            full = sent[:, catalogue.focused[self._nearest]] * heard
         full_power = band_power(full)
         full_gain = full_power.sum(1) + 1e-38
         beam = full_gain / (full_power.max(1) + 1e-38) / self._fineness  # its width, in lines
@@ -180,8 +179,7 @@ class Profiles:
         for count, pattern in patterns.items():
             power = band_power(pattern)
             gain = tables[f"gain {count}"] = (power * ~beyond).sum(1) + 1e-38
-            shared = abs(TONE_SHARES @ np.vecdot(full, pattern))
-            tables[f"mismatch {count}"] = (1 - (shared / full_gain) * (shared / gain)).clip(0, 1)
+            tables[f"mismatch {count}"] = _mismatch(pattern * ~beyond, full)
             extra = (power * beyond / gain[:, None] - usual).clip(0)
             extra += stray / (count * self._fineness * beam[:, None] + 1e-12)
             tables[f"clutter {count}"] = np.add.reduceat(extra, np.r_[0, self._on_lines[1:]], 1)
@@ -196,7 +194,7 @@ class Profiles:
     def _focused(self) -> Focused:
         x, z = self.field.points(self._sub_rows, self._tables["steering"] @ self._to_sub_rows)
         scale = self._scale(self._tables["gain"])
-        mismatch = OUTER_MISMATCH * (1 - scale.min(1, keepdims=True) / scale)
+        mismatch = self._tables["mismatch"] @ self._to_rows
         response = Response(scale, scale * self.listening[self._lines], mismatch)
         # The echoes come from the lines themselves, wherever the receiver is steered.
         arrival = self._arrivals(self.catalogue.focused, self.x[self._lines], self.z[self._lines])
@@ -210,6 +208,15 @@ class Profiles:
         arrival = self._arrivals(self.catalogue.compounds[count], self.x[None], self.z[None])
         clutter = np.ascontiguousarray(np.moveaxis(tables[f"clutter {count}"], -1, 0), np.float32)
         return Compound(arrival, weights, response, clutter)
+
+
+def _mismatch(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The share of speckle that two-way patterns (tone, ..., scatterer) do not have in common."""
+    a, b = (x / (abs(x).max((0, -1), keepdims=True) + 1e-30) for x in (a, b))
+    shared, own, other = (
+        np.tensordot(TONE_SHARES, abs(np.vecdot(*pair)), 1) for pair in ((a, b), (a, a), (b, b))
+    )
+    return (1 - shared**2 / (own * other + 1e-30)).clip(0, 1)
 
 
 def cell_size(setup: Setup, row: np.ndarray | float, fineness: int) -> np.ndarray:

@@ -16,7 +16,9 @@ from sonoloop.errors import InputError
 from sonoloop.transmits.catalogue import Transmits, fronts_of
 from sonoloop.transmits.setup import USUAL_LINES, Setup, setup_of
 
-SWEEP_LINE_PITCH = 0.35  # of the beam's width: a group of four then lies within -4 dB of the axis
+# In beam widths (wavelength x f-number): between lines, and from a beam's axis to its outer line.
+SWEEP_LINE_PITCH, SWEEP_REACH = 0.35, 0.55
+MOST_SIDE_LINES = 2  # to each side of a beam's axis, unless more are needed to leave no gap
 WIDEST_SECTOR = 45.0  # degrees to each side, that diverging waves are trusted to light
 
 
@@ -118,9 +120,11 @@ def _settings_of_sweep(data: ChannelData, shape: tuple[int, int] | None) -> dict
     gaps = len(axes) - 1
     beam = probe.wavelength / np.median([front.curvature * front.width for front in focused])
     line = field.line_spacing(field.row_at(settings["focus"] / 1e3)) * (field.shape[1] - 1) / gaps
-    each = max(round(float(line / beam) / SWEEP_LINE_PITCH), ceil(15 / gaps))
-    shape = shape or (field.shape[0], gaps * max(min(each, (USUAL_LINES - 1) // gaps), 1) + 1)
-    return settings | {"shape": shape, "group": max(4, ceil((shape[1] - 1) / gaps) + 1)}
+    each: float = max(round(float(line / beam) / SWEEP_LINE_PITCH), ceil(15 / gaps))
+    shape = shape or (field.shape[0], gaps * max(min(int(each), (USUAL_LINES - 1) // gaps), 1) + 1)
+    each = (shape[1] - 1) / gaps
+    side = max(min(int(SWEEP_REACH * each * beam / line), MOST_SIDE_LINES), ceil(each / 2))
+    return settings | {"shape": shape, "group": 2 * side + 1}
 
 
 def _field_of_foci(probe: Probe, fronts: list[Wavefront]) -> dict[str, tuple[float, float]]:
