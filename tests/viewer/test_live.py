@@ -186,3 +186,14 @@ def test_doppler_has_a_page(visit, keep, rng):
     power = pixels(page.get_by_role("img", name="Doppler power"))
     loud = np.nonzero((power == (255, 255, 170)).all(2))[1]
     assert len(loud) and loud.mean() < power.shape[1] / 3
+
+
+def test_a_served_volume_has_slices_that_move(visit, keep):
+    served = keep(Served("--volume", 8, 4, 4, "--model", "hold", "--budget", 16))
+    page, scanner = visit(served.url), keep(Scanner(served.port))
+    scanner.send(np.repeat(30 * np.arange(8, dtype=np.uint8), 16).reshape(1, 8, 16))
+    expect_frame(page, 0)
+    page.get_by_label("Measured pixels").uncheck()
+    page.get_by_role("slider", name="Depth slice").fill("7")
+    plane = page.get_by_role("img", name="At one depth")
+    until(page, lambda: colour_at(plane, 0.3, 0.3) == [210] * 3)
