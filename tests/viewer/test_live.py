@@ -189,7 +189,7 @@ def test_doppler_has_a_page(visit, keep, rng):
 
 
 def test_a_served_volume_has_slices_that_move(visit, keep):
-    served = keep(Served("--volume", 8, 4, 4, "--model", "hold", "--budget", 16))
+    served = keep(Served("--shape", 8, 4, 4, "--model", "hold", "--budget", 16))
     page, scanner = visit(served.url), keep(Scanner(served.port))
     scanner.send(np.repeat(30 * np.arange(8, dtype=np.uint8), 16).reshape(1, 8, 16))
     expect_frame(page, 0)

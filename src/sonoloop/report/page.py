@@ -19,10 +19,9 @@ from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from importlib.resources import files
-from io import BytesIO
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -32,9 +31,6 @@ from sonoloop import __version__
 from sonoloop.report.frames import CHUNK, Frames
 from sonoloop.report.player import Player, Timeline
 from sonoloop.report.plots import Plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 ASSETS = files("sonoloop.report") / "viewer"
 
@@ -59,14 +55,6 @@ class Section:
     table: Sequence[Sequence[object]] = ()
     row_frames: Sequence[int | tuple[int, int] | None] = ()
     terms: Mapping[str, str] = field(default_factory=dict)
-    image: str = ""  # going: use `plots`
-    video: str = ""  # going: use `player`
-    compare: Sequence[str] = ()  # going: use `player`
-
-    def __post_init__(self) -> None:
-        if self.code.startswith("data:image"):  # going: `image` used to come third
-            object.__setattr__(self, "image", self.code)
-            object.__setattr__(self, "code", "")
 
 
 def settings_section(settings: Mapping[str, object], text: str = "") -> Section:
@@ -134,29 +122,3 @@ def render(template: str, layout: Any, **content: Any) -> Iterator[str]:
     text = msgspec.json.encode(layout).decode().replace("<", "\\u003c")
     page = environment.get_template(template)
     return page.generate(layout=text, modules=modules, version=__version__, **content)
-
-
-# Going, once every report uses `Plot` and `Player`:
-
-
-def new_figure(width: float = 10, height: float = 3) -> "Figure":
-    from matplotlib.figure import Figure
-
-    return Figure((width, height), dpi=100, layout="constrained")
-
-
-def plain(name: str) -> str:
-    return name.replace("$", r"\$")
-
-
-def embed(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{b64encode(content).decode()}"
-
-
-def embed_plot(figure: "Figure") -> str:
-    figure.savefig(buffer := BytesIO(), format="png", metadata={"Software": None})
-    return embed(buffer.getvalue(), "image/png")
-
-
-def embed_video(path: Path) -> str:
-    return embed(path.read_bytes(), "video/mp4")
