@@ -97,12 +97,9 @@ class HeartModel:
 
     def initial(self, count: int, rng: np.random.Generator) -> np.ndarray:
         states = rng.uniform(self._low, self._high, (count, len(WALK)))
-        states[:, AMPLITUDE] = self._amplitudes(count, rng)
+        states[:, AMPLITUDE] = rng.triangular(AMPLITUDES[0], -5, AMPLITUDES[1], count)
         states[:, VELOCITY] = rng.normal(0, 0.2, count)
         return np.c_[states, np.full((count, len(self.depths)), 1 / len(self.depths))].astype("f")
-
-    def _amplitudes(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.triangular(AMPLITUDES[0], -5, AMPLITUDES[1], count)
 
     def transition(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         count, seconds = len(states), self.seconds

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 DEPTH_GATES = tuple(np.linspace(0.06, 0.1, 16).tolist())
 SHORTEST_DWELL = 0.85  # seconds: one beat at 70 bpm, in which a heart moves both to and fro
-TISSUE_SPEED = 0.13  # m/s along the beam, which a fetal heart's walls seldom exceed
+TISSUE_SPEED = 0.105  # m/s at which a shift counts half. Tuned: heart walls move at about 0.1
 BEAM_COUNT = Meta(min_length=1, max_length=128)
 Depth = Annotated[float, Meta(ge=0.005, le=0.4)]
 

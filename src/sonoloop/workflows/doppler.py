@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from sonoloop.doppler.episode import UNSCORED, Moment, as_table, episode, score
 from sonoloop.doppler.motion import TRACE_RATE
@@ -87,11 +87,30 @@ def steer(
         figures, shown = score(moments), as_table(moments[: min(steps, SHOWN_STEPS)])
         stated = {"snr": scenario.snr, "policy": run.policy, "episodes": count, "seed": run.seed}
         stated |= {"gates": len(sequence.gates), "traces": "real" if rates else "synthetic"}
-        listed = stated | structs.asdict(run) | asdict(scenario) | {"episodes": count}
+        listed = stated | _as_options(run, scenario)
         _write_steps(stage / STEPS, moments, steps)
         write_animation(stage / VIDEO, shown, sequence)
         write_steering(stage / REPORT, shown, figures, sequence, listed)
     return figures | stated | {"out": str(out)}
+
+
+def _as_options(run: Steering, scenario: Scenario) -> dict[str, Any]:
+    """The other settings, in the names and units of the command line."""
+    return {
+        "steps": scenario.steps,
+        "pulses": run.pulses,
+        "scanner": run.scanner,
+        "heart-size (times the usual)": scenario.size,
+        "depth-drift (mm)": 1e3 * scenario.drift,
+        "sound-speed (m/s)": scenario.speed,
+        "motion": scenario.motion,
+        "gain (dB)": scenario.gain,
+        "breathing (mm/s)": 1e3 * scenario.breathing,
+        "mother (dB)": scenario.mother,
+        "fetus in view": scenario.fetus,
+        "particles": run.particles,
+        "device": run.device,
+    }
 
 
 def stretches(path: Path, steps: int, step_seconds: float) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sonoloop.acoustics.geometry import Sector
+from sonoloop.doppler.episode import UNSCORED
 from sonoloop.doppler.sequence import Sequence
 from sonoloop.report.frames import Frames
 from sonoloop.report.page import Section, settings_section, write_page
@@ -135,7 +136,7 @@ def write_steering(
     jumps = {}
     if "median_error_deg" in figures:
         headline["median error"] = f"{figures['median_error_deg']:.2f}°"
-        settled = abs(table["angle"] - table["true_angle"]) * (table["seconds"] >= 20)
+        settled = abs(table["angle"] - table["true_angle"]) * (table["seconds"] >= UNSCORED)
         jumps["Worst step"] = int(settled.argmax())
     if "maternal_within_5_bpm" in figures:
         headline["mother within 5 bpm"] = f"{figures['maternal_within_5_bpm']:.0%}"
@@ -153,6 +154,7 @@ def write_steering(
         ),
         settings_section(settings, "All of it is simulated."),
     ]
-    count = len(table["step"])
-    timeline = Timeline(count, STEPS_A_SECOND, "step", 0, table["seconds"], jumps, captions(table))
+    times = table["seconds"]
+    start = min(int(np.searchsorted(times, UNSCORED)), len(times) - 1)
+    timeline = Timeline(len(times), STEPS_A_SECOND, "step", 0, times, jumps, captions(table), start)
     write_page(path, "Doppler beam steering", headline, sections, timeline)
