@@ -31,15 +31,16 @@ def milliseconds(work, repeats: int) -> float:
     return round(1e3 * float(np.median(times)), 2)
 
 
-def loop(device: str) -> None:
+def loop(device: str, model: str | None = None) -> None:
     """From 7 transmits of 64 elements by 1,024 IQ samples to the next 7."""
     rng = np.random.default_rng(0)
     scene = np.kron(rng.random((16, 8)), np.ones((32, 16)))
     for waves in ("focused", "mixed", "wide"):
         # The noise is heavy, so that the mixed agent weighs every choice and then focuses.
-        scanner = SimulatedScanner([scene] * 45, PROBE, depths=DEPTHS, snr=25)
+        scanner = SimulatedScanner([scene] * 35, PROBE, depths=DEPTHS, snr=20)
         start = perf_counter()
-        agent = TransmitAgent(PROBE, SAMPLING, SHAPE, 7, depths=DEPTHS, waves=waves, device=device)
+        choice = {"waves": waves, "model": model, "device": device}
+        agent = TransmitAgent(PROBE, SAMPLING, SHAPE, 7, depths=DEPTHS, **choice)
         setup, transmits, times, wide = perf_counter() - start, agent.act(), [], []
         while (echoes := scanner.acquire(transmits)) is not None:
             padded = np.zeros((7, 64, 1024), np.complex64).T  # as a scanner's buffer lies
@@ -90,7 +91,7 @@ def likeness(a: np.ndarray, b: np.ndarray) -> float:
     return round(float(abs(np.vdot(a, b)) / np.linalg.norm(a) / np.linalg.norm(b)), 4)
 
 
-def peers(_: str) -> None:
+def peers() -> None:
     """One frame, as 28 focused lines and as one diverging wave onto the whole picture."""
     from ultraspy.scan import PolarScan
 
@@ -155,10 +156,14 @@ def disk(device: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"loop": loop, "peers": peers, "disk": disk}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=["loop", "peers", "disk"])
     parser.add_argument("--device", default="cpu")
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments.device)
+    parser.add_argument("--model")
+    given = parser.parse_args()
+    if "loop" in given.parts:
+        loop(given.device, given.model)
+    if "peers" in given.parts:
+        peers()
+    if "disk" in given.parts:
+        disk(given.device)

@@ -14,9 +14,9 @@ from sonoloop.transmits.profiles import Profiles
 
 SAMPLED_ROWS, SAMPLED_LINES = 28, 14  # of the picture, which is enough for its mean
 # These were fitted to closed loops on simulations of training loops.
-FAINT_TISSUE = 0.1  # the mean grey level of what noise may have hidden where the forecast is dark
+FAINT_TISSUE = 0.2  # the mean grey level of what noise may have hidden where the forecast is dark
 POOLED = 0.1  # the share of a lone sample's variance that is left once its neighbours are used
-STALE, STALE_SHARE = 0.042**2, 0.3  # an unfired line is off by this, plus a share of its forecast's
+STALE, STALE_SHARE = 0.02**2, 0.55  # an unfired line is off by this, plus a share of its forecast's
 STALEST = 0.06**2  # more passes within a few frames, as after the first, and is not worth a switch
 HELD = 1.5  # frames for which a focused line outweighs wide waves
 SWITCH = 0.1  # the share of the error that a change must save, since the filter is slow to follow
