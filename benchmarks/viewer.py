@@ -28,7 +28,7 @@ from sonoloop.lines.evaluation.replay import at_rate
 from sonoloop.link.client import Link
 from sonoloop.report.scan import ScanReport
 
-FRAMES, SHAPE, ROUNDS, ROUND_SECONDS = 3000, (112, 112), 5, 2
+FRAMES, SHAPE, ROUNDS, ROUND_SECONDS = 3000, (112, 112), 4, 2
 # Presses a key, and waits until the frame has been drawn and the screen has been refreshed.
 TIME_KEY = """async key => {
   const player = document.querySelector(".player"), start = performance.now();

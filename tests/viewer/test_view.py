@@ -27,15 +27,16 @@ def ask(view, *request):
 
 
 def news(view):
-    """The header, and the pictures by name."""
+    """The first answer's header, and the pictures by name."""
     content = ask(view, "GET", "/next?frame=-1")[1]
-    end = 4 + struct.unpack("<I", content[:4])[0]
-    header, pictures = json.loads(content[4:end]), {}
+    length, size = struct.unpack("<II", content[:8])
+    end = 8 + length
+    header, pictures = json.loads(content[8:end]), {}
     for name in header["step"]["pictures"]:
         shape = header["layout"]["streams"][header["layout"]["names"].index(name)]["shape"]
         pictures[name] = np.frombuffer(content, np.uint8, np.prod(shape), end).reshape(shape)
         end += pictures[name].size
-    assert end == len(content)
+    assert end == 8 + length + size
     return header, pictures
 
 

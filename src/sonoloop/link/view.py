@@ -2,6 +2,7 @@
 
 import struct
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from secrets import token_hex
 from threading import Condition, Lock
@@ -46,7 +47,7 @@ class View:
         self._drawn: tuple[_Step | None, dict[str, Any], bytes] = None, {}, b""
         self.new_exam(scene)
         page = "".join(render("live.html", None, title="sonoloop live"))
-        self._server = PageServer(port, page.encode(), self._answer, self._request)
+        self._server = PageServer(port, page.encode(), self._answers, self._request)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}/"
 
@@ -109,8 +110,8 @@ class View:
                 raise InputError("the agent is busy, so nothing was changed") from None
             outcome.result()
 
-    def _answer(self, known_exam: str, known_frame: int | None) -> bytes:
-        """What a page lacks: the length of a JSON header, the header, and a step's pictures.
+    def _answers(self, known_exam: str, known_frame: int | None) -> Iterator[bytes]:
+        """Yields what a page lacks: two lengths, then a JSON header and a step's pictures.
 
         A page that wants no pictures, being frozen or hidden, has no `known_frame`.
         """
@@ -120,20 +121,26 @@ class View:
                 return None
             return None if (step.exam.name, step.number) == (known_exam, known_frame) else step
 
-        with self._news:
-            self._news.wait_for(
-                lambda: unseen() or self._exam.name != known_exam, HEARTBEAT_SECONDS
-            )
-        step, exam, pictures = unseen(), self._exam, b""
-        header = self._status(exam)
-        if exam.name != known_exam:
-            with self._drawing:
-                header["layout"] = _layout(exam.scene)
-        if step and step.exam is exam:
-            described, pictures = self._draw(step)
-            header["step"] = described | {"age": monotonic() - step.time}
-        text = msgspec.json.encode(header)
-        return struct.pack("<I", len(text)) + text + pictures
+        def has_news() -> bool:
+            return unseen() is not None or self._exam.name != known_exam
+
+        while True:
+            with self._news:
+                self._news.wait_for(has_news, HEARTBEAT_SECONDS)
+            step, exam, pictures = unseen(), self._exam, b""
+            header = self._status(exam)
+            if exam.name != known_exam:
+                known_exam, known_frame = exam.name, None if known_frame is None else -1
+                with self._drawing:
+                    header["layout"] = _layout(exam.scene)
+            if step and step.exam is exam:
+                described, pictures = self._draw(step)
+                header["step"], known_frame = (
+                    described | {"age": monotonic() - step.time},
+                    step.number,
+                )
+            text = msgspec.json.encode(header)
+            yield struct.pack("<II", len(text), len(pictures)) + text + pictures
 
     def _status(self, exam: _Exam) -> dict[str, Any]:
         refusal = self._refusal

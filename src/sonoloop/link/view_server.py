@@ -2,7 +2,7 @@
 
 import errno
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -15,23 +15,24 @@ import msgspec
 from sonoloop.errors import InputError
 
 LONGEST_REQUEST = 1024  # bytes
-MOST_RATE = 45  # answers a second to one page: more than the eye needs, and little for the loop
+MOST_RATE = 35  # answers a second to one page: a browser that draws more slows the loop
+REPLY_SECONDS = 0.5  # of answers to one request, and so the most that a slow page can lag
 
 
 class PageServer(ThreadingHTTPServer):
     """Serves `page` from threads of its own.
 
-    `answer(exam, frame)` gives what a page that knows these lacks, and `control` takes its wishes.
+    `answers(exam, frame)` yields what a page that knows these lacks; `control` takes its wishes.
     """
 
     def __init__(
         self,
         port: int,
         page: bytes,
-        answer: Callable[[str, int | None], bytes],
+        answers: Callable[[str, int | None], Iterator[bytes]],
         control: Callable[[dict[str, Any]], None],
     ) -> None:
-        self.page, self.answer, self.control, self.closed = page, answer, control, False
+        self.page, self.answers, self.control, self.closed = page, answers, control, False
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
@@ -57,6 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"  # so that a page keeps its connection
     disable_nagle_algorithm = True
     timeout = 10
+    _due = 0.0  # when the next answer may go
 
     def do_GET(self) -> None:
         if self._is_refused():
@@ -65,16 +67,28 @@ class _Handler(BaseHTTPRequestHandler):
         if address.path == "/":
             self._reply(HTTPStatus.OK, self.server.page, "text/html")
         elif address.path == "/next":
-            known, asked = dict(parse_qsl(address.query)), monotonic()
+            known = dict(parse_qsl(address.query))
             try:
                 frame = int(known["frame"]) if "frame" in known else None
             except ValueError:
                 return self._reply(HTTPStatus.BAD_REQUEST, b"the frame must be a number")
-            news = self.server.answer(known.get("exam", ""), frame)
-            self._reply(HTTPStatus.OK, news, "application/octet-stream")
-            sleep(max(0, asked + 1 / MOST_RATE - monotonic()))
+            self._stream(self.server.answers(known.get("exam", ""), frame))
         else:
             self._reply(HTTPStatus.NOT_FOUND)
+
+    def _stream(self, answers: Iterator[bytes]) -> None:
+        """Sends answers as chunks of one reply, which costs a browser less than a request each."""
+        self._reply(HTTPStatus.OK, None, "application/octet-stream")
+        end = monotonic() + REPLY_SECONDS
+        is_last = False
+        while not is_last:
+            answer = next(answers)
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(answer), answer))
+            # A little time that was lost is made up, so that the rate holds on average.
+            self._due = max(self._due, monotonic() - 0.5 / MOST_RATE) + 1 / MOST_RATE
+            if is_last := monotonic() > end or self.server.closed:
+                self.wfile.write(b"0\r\n\r\n")
+            sleep(max(0, self._due - monotonic()))
 
     def do_POST(self) -> None:
         if self._is_refused():
@@ -103,10 +117,16 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         return True
 
-    def _reply(self, status: HTTPStatus, content: bytes = b"", kind: str = "text/plain") -> None:
+    def _reply(
+        self, status: HTTPStatus, content: bytes | None = b"", kind: str = "text/plain"
+    ) -> None:
+        """Without `content`, chunks must follow."""
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(content)))
+        if content is None:
+            self.send_header("Transfer-Encoding", "chunked")
+        else:
+            self.send_header("Content-Length", str(len(content)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("Content-Security-Policy", "frame-ancestors 'none'")
         self.send_header("Cross-Origin-Resource-Policy", "same-origin")
@@ -114,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
         if status != HTTPStatus.OK:  # the request's body may be unread
             self.send_header("Connection", "close")
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(content or b"")
 
     def log_message(self, format: str, *args: Any) -> None:
         """A page that polls would flood the terminal."""

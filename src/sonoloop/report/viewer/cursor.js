@@ -24,15 +24,16 @@ export class Cursor {
     return number - this.first;
   }
 
-  follow(follower) {
-    this.#followers.push(follower);
+  /** On the live page, only an `urgent` follower is called for every picture that arrives. */
+  follow(follower, urgent = false) {
+    this.#followers.push({ follower, urgent });
     follower();
   }
 
   /** Moves to a frame without stopping playback. */
-  show(frame) {
+  show(frame, urgentOnly = false) {
     this.frame = clamp(Math.round(frame), 0, Math.max(this.length - 1, 0));
-    for (const follower of this.#followers) follower();
+    for (const { follower, urgent } of this.#followers) if (urgent || !urgentOnly) follower();
   }
 
   /** Stops at a frame, as the reader asked. */

@@ -1,5 +1,5 @@
-// The live page. It asks link/view.py for whatever it lacks, one answer at a time, so a slow
-// browser skips pictures and never falls behind.
+// The live page. It asks link/view.py for whatever it lacks, half a second at a time, so a slow
+// browser skips pictures and never falls further behind.
 
 import { Controls } from "viewer/controls.js";
 import { html } from "viewer/dom.js";
@@ -10,7 +10,7 @@ import { showStatus } from "viewer/status.js";
 import { offerThemes } from "viewer/theme.js";
 import { addTransport, listenForKeys } from "viewer/transport.js";
 
-const TICK = 250; // milliseconds between updates of the status and the plots
+const TICK = 400; // milliseconds between updates of the status and the plots
 const PATIENCE = 10_000; // milliseconds, after which a request is made anew
 
 const controls = new Controls(document.getElementById("controls"));
@@ -41,20 +41,43 @@ function tick() {
   const newest = stage?.reel.steps.at(-1);
   if (!stage || newest === stage.plotted) return;
   stage.plotted = newest;
+  stage.reel.show(stage.reel.frame);
   for (const plot of stage.plots) plot.draw();
 }
 
-async function ask() {
+/** Yields the server's next few answers, each as its header and its pictures. */
+async function* ask() {
   const known = new URLSearchParams({ exam: news?.exam ?? "" });
   if (!document.hidden && stage?.reel.playing) {
     known.set("frame", stage.reel.steps.at(-1)?.number ?? -1);
   }
-  const reply = await fetch(`/next?${known}`, { signal: AbortSignal.timeout(PATIENCE) });
-  if (!reply.ok) throw new Error(reply.statusText);
-  const content = await reply.arrayBuffer();
-  const length = new DataView(content).getUint32(0, true);
-  const header = JSON.parse(new TextDecoder().decode(new Uint8Array(content, 4, length)));
-  return [header, new Uint8Array(content, 4 + length)];
+  const reply = await fetch(`/next?${known}`, { signal: AbortSignal.timeout(PATIENCE) }).catch(
+    () => null,
+  );
+  if (!reply?.ok) return;
+  const read = exactReader(reply.body);
+  for (let start = await read(8); start; start = await read(8)) {
+    const [length, size] = [0, 4].map((at) => new DataView(start.buffer).getUint32(at, true));
+    const [text, bytes] = [await read(length), await read(size)];
+    if (bytes) yield [JSON.parse(new TextDecoder().decode(text)), bytes];
+  }
+}
+
+/** A function that promises the next so many bytes of a stream, or null if it ends or breaks. */
+function exactReader(stream) {
+  const reader = stream.getReader();
+  let rest = new Uint8Array();
+  return async (count) => {
+    const bytes = new Uint8Array(count);
+    for (let filled = 0; filled < count; ) {
+      if (!rest?.length) rest = (await reader.read().catch(() => null))?.value;
+      if (!rest) return null;
+      const taken = rest.subarray(0, count - filled);
+      bytes.set(taken, filled);
+      [filled, rest] = [filled + taken.length, rest.subarray(taken.length)];
+    }
+    return bytes;
+  };
 }
 
 function take(header, bytes) {
@@ -71,9 +94,7 @@ offerThemes();
 listenForKeys(() => stage?.reel);
 setInterval(tick, TICK);
 for (;;) {
-  const answer = await ask().catch(() => null);
-  if (answer) take(...answer);
-  else {
-    await new Promise((wake) => setTimeout(wake, TICK));
-  }
+  const before = news;
+  for await (const answer of ask()) take(...answer);
+  if (news === before) await new Promise((wake) => setTimeout(wake, TICK));
 }

@@ -90,7 +90,7 @@ export class MMode {
       if (wanted() !== key) return; // a newer call is waiting
       gathered.forEach((pictures, i) => {
         const column = paint(panel, pictures, raster, player);
-        columns.set(numbers[batch[i]], new Uint32Array(column.buffer));
+        columns.set(numbers[batch[i]], new Uint32Array(column.slice().buffer));
       });
       this.#show([...columns.values()]);
     } while (missing.length);

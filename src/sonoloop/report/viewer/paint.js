@@ -69,7 +69,7 @@ function maskOf(overlay) {
   return masks.get(overlay);
 }
 
-/** RGBA at the `points` of a raster, from the `pictures` that `gather` gave. */
+/** RGBA at the `points` of a raster, from the `pictures` that `gather` gave, until the next call. */
 export function paint(panel, pictures, raster, { store, switches, slices }) {
   const { points } = raster;
   const source = (layer) => [
@@ -78,8 +78,8 @@ export function paint(panel, pictures, raster, { store, switches, slices }) {
     pictures.get(layer.frames),
     slices,
   ];
-  const pixels = new Uint8ClampedArray(4 * points.length);
-  if (!pictures.get(panel.picture.frames)) return pixels;
+  const { pixels } = points;
+  if (!pictures.get(panel.picture.frames)) return pixels.fill(0);
   const base = points.sample(...source(panel.picture));
   const colours = new Uint32Array(SCALES[panel.picture.scale].buffer);
   const [black] = new Uint32Array(SCALES.grey.buffer);

@@ -44,7 +44,7 @@ export class Player {
     const moves = (panel) =>
       store.streams[panel.picture.frames].count !== 1 ||
       panel.overlays.some((o) => (o.points?.length ?? store.streams[o.layer.frames].count) !== 1);
-    if (panels.some(moves)) cursor.follow(() => this.draw());
+    if (panels.some(moves)) cursor.follow(() => this.draw(), true);
   }
 
   /** Draws the current frame. The element's `data-frame` says which one is on the screen. */
@@ -57,6 +57,7 @@ export class Player {
     for (const [index, viewport] of viewports.entries()) viewport.draw(frame, pictures[index]);
     this.element.dataset.frame = cursor.length ? cursor.number(frame) : "";
     for (const mMode of this.mModes) mMode.update();
+    if (frame === cursor.length - 1 && cursor.playing) return;
     // One frame at a time, and after the screen is refreshed, so that a leap never waits for these.
     requestAnimationFrame(async () => {
       for (const near of FRAMES_AHEAD.map((ahead) => frame + ahead)) {

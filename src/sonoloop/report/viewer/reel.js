@@ -61,7 +61,8 @@ export class Reel extends Cursor {
     const isOld = () => steps.length > KEPT.fewest && time - steps[0].time > KEPT.milliseconds;
     while (isOld() || (steps.length - 1) * start > KEPT.bytes) steps.shift();
     this.length = steps.length;
-    this.show(this.length - 1);
+    // Laying out text and plots for each picture would take the processor from the agent.
+    this.show(this.length - 1, true);
   }
 
   picture(index, frame) {

@@ -62,12 +62,14 @@ export class Points {
   constructor(rows, columns) {
     this.rows = rows;
     this.columns = columns;
-    this.length = rows.length;
+    // Filled anew for each picture: making them anew would keep the garbage collector busy.
+    this.levels = new Int16Array(rows.length);
+    this.pixels = new Uint8ClampedArray(4 * rows.length);
   }
 
   /**
    * The level at each point, or OUTSIDE. `slices` is the position along each axis of a volume.
-   * With `only`, the indices of some points, the others count as outside.
+   * With `only`, the indices of some points, the others count as outside. The next call overwrites it.
    */
   sample(layer, stream, picture, slices, only) {
     const place = [geometryOf(layer, stream), planeShape(layer, stream), layer.smooth];
@@ -76,7 +78,7 @@ export class Points {
     const { corner, down, across, width, inside } = this.#located.get(key);
     const { cut } = layer;
     const levels = cut == null ? picture : slice(picture, stream.shape, cut, slices[cut]);
-    const result = new Int16Array(corner.length).fill(OUTSIDE);
+    const result = this.levels.fill(OUTSIDE);
     const wanted = only ?? inside;
     for (let n = 0; n < wanted.length; n++) {
       const i = wanted[n];

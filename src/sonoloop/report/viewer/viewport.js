@@ -73,7 +73,7 @@ export class Viewport {
     const { width, height } = raster;
     if (canvas.width !== width || canvas.height !== height)
       Object.assign(canvas, { width, height });
-    const context = canvas.getContext("2d");
+    const context = canvas.getContext("2d", { alpha: false });
     context.setTransform(width / view.width, 0, 0, height / view.height, 0, 0);
     this.panels.forEach((panel, side) => {
       const from = side * this.wipe;
