@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from sonoloop.transmits.scanners import MatrixScanner as MatrixScanner
     from sonoloop.transmits.scanners import SweepScanner as SweepScanner
     from sonoloop.transmits.simulator import SimulatedScanner as SimulatedScanner
+    from sonoloop.workflows.inspect import Inspection as Inspection
+    from sonoloop.workflows.inspect import inspect as inspect
     from sonoloop.workflows.scan import scan as scan
     from sonoloop.workflows.study import study as study
 
@@ -60,6 +62,7 @@ _MODULES = {
     "lines.models.diffusion": ["DiffusionModel"],
     "lines.evaluation.replay": ["Replay"],
     "lines.review": ["review"],
+    "workflows.inspect": ["Inspection", "inspect"],
     "workflows.scan": ["scan"],
     "workflows.study": ["study"],
     "acoustics.probe": ["Probe", "Sampling"],

@@ -4,12 +4,13 @@ A position on the lines is (depth, line), each from 0 to 1. A position in the pi
 (row, column) in pixels, from the centre of the top left pixel.
 """
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from sonoloop.errors import InputError, lookup
+from sonoloop.acoustics import notation
+from sonoloop.errors import InputError
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -81,27 +82,13 @@ Geometry = Sector | Linear
 
 def describe(geometry: Geometry) -> str:
     """The text that `parse` reads, such as `linear:left=0,right=99,top=0,bottom=49`."""
-    values = ",".join(f"{key}={round(value, 3):g}" for key, value in asdict(geometry).items())
-    return f"{geometry.name}:{values}"
+    return notation.describe(geometry)
 
 
 def parse(text: str, size: tuple[int, int]) -> Geometry:
     """Reads `describe`'s text. `lines` is the whole picture, of `size` (rows, columns)."""
-    name, _, values = "".join(text.lower().split()).partition(":")
-    if name == "lines":
-        return Linear(0, size[1] - 1, 0, size[0] - 1)
-    kinds: dict[str, type[Geometry]] = {"sector": Sector, "linear": Linear, "lines": Linear}
-    kind = lookup("geometry", name, kinds)
-    try:
-        numbers = {k: float(v) for k, v in (item.split("=") for item in values.split(","))}
-        if not all(abs(number) < 1e6 for number in numbers.values()):
-            raise ValueError
-        return kind(**numbers)
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        form = ",".join(f"{field.name}=N" for field in fields(kind))
-        raise InputError(f"cannot read the geometry {text!r}: write {name}:{form}") from None
+    kinds: dict[str, type[Geometry]] = {"sector": Sector, "linear": Linear}
+    return notation.parse(text, kinds) or Linear(0, size[1] - 1, 0, size[0] - 1)
 
 
 def inside(geometry: Geometry, size: tuple[int, int]) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import Annotated, NoReturn
 from typer import Exit, Option, Typer, TyperException
 
 from sonoloop import __version__
-from sonoloop.cli import common, dehaze, doppler, fovea, review, scan, serve, study, train
+from sonoloop.cli import common, dehaze, doppler, fovea, inspect, review, scan, serve, study, train
 from sonoloop.cli.agent_options import join_numbers
 from sonoloop.errors import InputError
 
 app = Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(inspect.inspect)
 app.command()(scan.scan)
 app.command()(review.review)
 app.command()(doppler.doppler)

@@ -1,22 +1,32 @@
-"""A first pass over a recording: its length, and which of its pixels are echoes."""
+"""A first pass over a recording: its length, its scale, and which of its pixels are echoes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from sonoloop.acoustics import geometry as geometries
-from sonoloop.acoustics.region import find_overlays, find_region
 from sonoloop.errors import InputError
-from sonoloop.files.cine import open_cine
-from sonoloop.files.pixels import Cine
+from sonoloop.files.blame import FileError
+from sonoloop.files.cine import locate, open_cine
+from sonoloop.files.pixels import USUAL_RATE, Box, Cine
+from sonoloop.regions import finder
+from sonoloop.regions.text import TextFinder
 
-USUAL_RATE = 30.0  # frames a second, where a file states none
 DEPTHS = (1.0, 1000.0)  # millimetres; outside these, the user meant another unit
 HATCH_GREYS = (112, 56)
 SAMPLED_FRAMES = 32  # at most; at least half as many, spread over the whole recording
+WAITING_FRAMES = 4  # that may be decoded ahead of the search for text
+ASPECTS = (0.2, 5.0)  # a stated aspect outside these is a placeholder
+FITTING = 0.7  # of an image that must lie in a stated region, for the statement to be believed
+HINT = "; give it with --geometry, such as lines for the whole picture"
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,9 @@ class Survey:
     pixel_size: tuple[float, float] | None = None  # metres: a pixel's height, and its width
     others: tuple[geometries.Geometry, ...] = ()  # the further images of a split screen
     notes: tuple[str, ...] = ()  # sentences that the user should see
+    view: np.ndarray | None = field(
+        default=None, repr=False
+    )  # small and not blanked: never show it
 
     def frames(self) -> Iterator[np.ndarray]:
         """Streams the uint8 pictures (row, column), with 0 where they are not usable."""
@@ -46,7 +59,11 @@ class Survey:
     @cached_property
     def echo_outside(self) -> np.ndarray:
         """Where (row, column) there seem to be echoes outside the region. It shows no text."""
-        return np.zeros_like(self.usable)
+        if self.view is None:
+            return np.zeros_like(self.usable)
+        seen = Image.fromarray(finder.examine(self.view).inside.astype(np.float32))
+        echo = np.asarray(seen.resize(self.usable.shape[::-1], Image.Resampling.BILINEAR))
+        return (echo > finder.CERTAIN) & ~self.usable & ~self.blanked
 
     @property
     def share_outside(self) -> float:
@@ -91,46 +108,161 @@ def hatch(picture: np.ndarray, blanked: np.ndarray) -> np.ndarray:
     return marked
 
 
+class _Choice(NamedTuple):
+    """The image that is used."""
+
+    geometry: geometries.Geometry
+    box: Box | None = None  # to which the screen clips it
+    pixel_size: tuple[float, float] | None = None
+    others: tuple[geometries.Geometry, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
 def survey(
     path: Path, geometry: str | None = None, axes: str | None = None, depth: float | None = None
 ) -> Survey:
-    """Reads `path` through once.
+    """Reads `path` through once, and examines every frame for text.
 
     `geometry`, as `geometry.parse` reads it, skips the search for the region. `depth` is the length
     of a scan line in millimetres, in place of the scale that the file states.
     """
     if depth is not None and not DEPTHS[0] <= depth <= DEPTHS[1]:
         raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
-    cine = open_cine(path, axes)
-    kept: list[np.ndarray] = []
-    length, stride = 0, 1
-    for length, frame in enumerate(cine.frames(), 1):
-        if (length - 1) % stride == 0:
-            kept.append(frame)
-        if len(kept) > SAMPLED_FRAMES:
-            kept, stride = kept[::2], 2 * stride
-    frames = np.stack(kept)
-    size = frames.shape[1], frames.shape[2]
+    cine, file = open_cine(path, axes), locate(path)[0]
+    if geometry is None and cine.is_lines:
+        geometry = "lines"
     if geometry is not None:
-        region = geometries.parse(geometry, size)
-    elif cine.is_lines:
-        region = _whole(size)
+        geometries.parse(geometry, (2, 2))  # a slip of the pen is reported before the long read
     elif cine.colourful:
-        raise InputError(
-            f"{path}: it is a colour picture, not ultrasound (--geometry overrides this)"
-        )
-    else:
-        try:
-            region = find_region(frames, cine.aspect, cine.box)
-        except InputError as error:
-            raise InputError(f"{path}: {error} (--geometry sets the region)") from error
-    usable = geometries.inside(region, size)
+        raise FileError(file, "it is a colour picture, not ultrasound (--geometry overrides this)")
+    length, frames, text = _read(cine)
+    rows, columns = size = frames[0].shape
+    try:
+        choice = _find(cine, frames) if geometry is None else _given(cine, geometry, size)
+    except InputError as error:
+        raise FileError(file, f"{error}{HINT if geometry is None else ''}") from error
+    usable = geometries.inside(choice.geometry, size)
+    if choice.box is not None:
+        usable &= _mask(size, [choice.box])
+        usable &= ~_mask(size, [s for s in cine.strips if not _covers(s, choice.box)])
     if not usable.any():
-        raise InputError(f"{path}: the geometry lies outside the {size[1]}x{size[0]} picture")
-    if not cine.echoes_only:
-        usable &= ~find_overlays(frames, usable)
-    pixel_size = cine.pixel_size
+        raise FileError(file, f"the geometry lies outside the {columns}x{rows} picture")
+    if text is not None:
+        usable &= ~text.finish(frames, _bounds(usable))
+        if not usable.any():
+            raise FileError(file, "text or marks cover all of its imaged region")
+    if geometry is None and not finder.has_speckle(frames, usable):
+        raise FileError(file, f"it has no speckle, so it does not look like ultrasound{HINT}")
+    pixel_size = choice.pixel_size
     if depth is not None:
-        height = 1e-3 * depth / geometries.line_length(region)
-        pixel_size = height, height * getattr(region, "aspect", cine.aspect or 1)
-    return Survey(cine, length, region, usable, frames[len(frames) // 2] * usable, pixel_size)
+        height = 1e-3 * depth / geometries.line_length(choice.geometry)
+        pixel_size = height, height * getattr(choice.geometry, "aspect", cine.aspect or 1)
+    whole = 0, rows - 1, 0, columns - 1
+    view = None if cine.is_lines else finder.view_of(frames, whole, _aspect(cine.aspect))
+    preview = frames[len(frames) // 2] * usable
+    return Survey(
+        cine,
+        length,
+        choice.geometry,
+        usable,
+        preview,
+        pixel_size,
+        choice.others,
+        choice.notes,
+        view,
+    )
+
+
+def _read(cine: Cine) -> tuple[int, list[np.ndarray], TextFinder | None]:
+    """The number of frames, some of them, and a text finder that has watched them all."""
+    kept: list[np.ndarray] = []
+    waiting: deque[Future[None]] = deque()
+    length, stride, text = 0, 1, None
+    with ThreadPoolExecutor(1) as watcher:  # beside the decoder, so that it adds little time
+        for length, frame in enumerate(cine.frames(), 1):
+            if not cine.echoes_only:
+                text = text or TextFinder(frame.shape)
+                waiting.append(watcher.submit(text.watch, frame))
+                if len(waiting) > WAITING_FRAMES:
+                    waiting.popleft().result()
+            if (length - 1) % stride == 0:
+                kept.append(frame)
+            if len(kept) > SAMPLED_FRAMES:
+                kept, stride = kept[::2], 2 * stride
+        for result in waiting:
+            result.result()
+    return length, kept, text
+
+
+def _aspect(stated: float | None) -> float | None:
+    return stated if stated and ASPECTS[0] <= stated <= ASPECTS[1] else None
+
+
+def _mask(size: tuple[int, int], boxes: Sequence[Box]) -> np.ndarray:
+    mask = np.zeros(size, bool)
+    for top, bottom, left, right in boxes:
+        mask[max(top, 0) : bottom + 1, max(left, 0) : right + 1] = True
+    return mask
+
+
+def _bounds(mask: np.ndarray) -> Box:
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    return int(rows[0]), int(rows[-1]), int(columns[0]), int(columns[-1])
+
+
+def _covers(box: Box, image: Box) -> bool:
+    return finder.shared_share(image, box) > FITTING
+
+
+def _given(cine: Cine, text: str, size: tuple[int, int]) -> _Choice:
+    """The user's region, with the scale of the stated region in which its middle lies."""
+    geometry = geometries.parse(text, size)
+    row, column = geometry.to_picture(np.array(0.5), np.array(0.5))
+    for stated in cine.regions:
+        top, bottom, left, right = stated.box
+        if top <= row <= bottom and left <= column <= right:
+            clip = stated.box if len(cine.regions) > 1 else None
+            return _Choice(geometry, clip, stated.pixel_size or cine.pixel_size)
+    return _Choice(geometry, None, cine.pixel_size)
+
+
+def _stated_images(cine: Cine, frames: Sequence[np.ndarray]) -> list[_Choice]:
+    """An image for each region that the file states, if one is found there."""
+    images = []
+    for stated in cine.regions:
+        scale = stated.pixel_size or cine.pixel_size
+        if stated.geometry is not None:
+            images.append(_Choice(stated.geometry, stated.box, scale))
+            continue
+        aspect = _aspect(scale[1] / scale[0] if scale else cine.aspect)
+        with suppress(InputError):
+            found = finder.find_regions(frames, aspect, stated.box)
+            boxes = [image.box for image in found] if len(found) > 1 else [stated.box]
+            images += [_Choice(f.geometry, b, scale) for f, b in zip(found, boxes, strict=True)]
+    return images
+
+
+def _find(cine: Cine, frames: Sequence[np.ndarray]) -> _Choice:
+    """What the file states comes first, unless its picture has since been cropped or resized."""
+    images, notes = _stated_images(cine, frames), []
+    try:
+        seen = finder.find_regions(frames, _aspect(cine.aspect))
+    except InputError:
+        if not images:
+            raise
+        seen = []
+    scale = cine.pixel_size
+    if len(cine.regions) == len(seen) == 1 and not _covers(cine.regions[0].box, seen[0].box):
+        stated = cine.regions[0]
+        if stated.geometry is None and finder.shared_share(stated.box, seen[0].box) > 0:
+            images, scale = [], None
+            notes.append("The region and scale that the file states do not fit its picture.")
+    images = images or [_Choice(s.geometry, s.box if len(seen) > 1 else None, scale) for s in seen]
+    others = tuple(image.geometry for image in images[1:])
+    if others:
+        options = " or ".join(f"--geometry {geometries.describe(other)}" for other in others)
+        notes.append(
+            f"This is a split screen with {len(images)} images, and the first is used. "
+            f"For another, give {options}"
+        )
+    return images[0]._replace(others=others, notes=tuple(notes))

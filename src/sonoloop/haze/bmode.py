@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sonoloop.acoustics.geometry import Geometry, inside
-from sonoloop.acoustics.region import find_region
 from sonoloop.errors import InputError
 from sonoloop.files.pixels import check_size
 from sonoloop.haze.estimator import NO_REGION, Estimator, Verdict
 from sonoloop.haze.window import Window
+from sonoloop.regions.finder import find_regions
 
 REGION_FRAMES = 8  # that a region is found from
 
@@ -74,7 +74,7 @@ def _find_window(frames: np.ndarray, geometry: Geometry | None) -> Window | None
     if geometry is None:
         spread = frames[:: max(1, len(frames) // REGION_FRAMES)]
         try:
-            geometry = find_region(np.rint(spread * 255).astype(np.uint8))
+            geometry = find_regions(list(np.rint(spread * 255).astype(np.uint8)))[0].geometry
         except InputError:
             return None
     return Window(inside(geometry, (frames.shape[1], frames.shape[2])))

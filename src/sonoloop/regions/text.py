@@ -1,0 +1,149 @@
+"""Finds what is drawn on a recording, in any of its frames: text, counters, traces and calipers.
+
+A small network glances at every frame. Wherever it sees something new, a larger one takes a close
+look, and decides. The larger one also looks at all of a few frames and of their mean, in which
+faint text that stands still rises out of the moving speckle.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from sonoloop.networks.runtime import load_network
+from sonoloop.regions.sizes import GLANCE_CELL, LOOK_CELL, Box
+
+if TYPE_CHECKING:
+    from sonoloop.regions.networks import TextNetwork
+
+# Logits. Clean echoes seldom reach 0, and legible text reaches 5 or more.
+SUSPECT = -1.0  # from the glance: worth a close look
+SURE = 2.5  # from the look: certainly ink
+LIKELY = -1.0  # from the look: ink, if it touches some that is certain
+MARGIN = (1, 2)  # cells that are blanked above and beside a line, so that no outline can be read
+LONE_MARK = 8  # cells: ink that is no longer gets no margin
+
+GLANCE_PIXELS = 800_000  # a larger picture is shrunk: 1024x768 is not, and 1080p is halved
+STUDY_PIXELS = 2_400_000  # about as many are looked at closely, whatever the glance says
+STUDIED_FRAMES = 4  # at most
+CONTEXT = (32, 48)  # pixels above and beside a suspect that the look needs
+MULTIPLE = 32  # of a side that the networks take
+_NEIGHBOURS = np.ones((3, 3), bool)
+
+
+def _definition() -> "type[TextNetwork]":
+    from sonoloop.regions.networks import TextNetwork
+
+    return TextNetwork
+
+
+def _logits(part: str, picture: np.ndarray) -> np.ndarray:
+    function = load_network("text", None, _definition).function(part)
+    return function(pictures=np.ascontiguousarray(picture)[None, None])["logits"][0]
+
+
+def _ink(picture: np.ndarray) -> np.ndarray:
+    """The cells of `picture` to blank, by a close look."""
+    logits = _logits("look", picture)
+    if logits.max() < SURE:
+        return logits >= SURE
+    ink = ndimage.binary_propagation(logits >= SURE, _NEIGHBOURS, logits > LIKELY)
+    labels = ndimage.label(ink, _NEIGHBOURS)[0]
+    # A lone mark, such as a probe's marker, has no faint end or outline that could be read.
+    long = [max(s.stop - s.start for s in box) > LONE_MARK for box in ndimage.find_objects(labels)]
+    lines = np.array([False, *long])[labels]
+    return ndimage.maximum_filter(lines, [2 * n + 1 for n in MARGIN]) | (ink & (logits > 0))
+
+
+class _Canvas:
+    """A part of the screen, shrunk and padded for the networks, with the ink found on it so far."""
+
+    def __init__(self, box: Box, most_pixels: int) -> None:
+        self.top, bottom, self.left, right = box
+        self.rows, self.columns = bottom + 1 - self.top, right + 1 - self.left
+        self.shrink = int(np.ceil(np.sqrt(self.rows * self.columns / most_pixels)))
+        sides = (-(-n // (self.shrink * MULTIPLE)) * MULTIPLE for n in (self.rows, self.columns))
+        self.picture = np.zeros(tuple(sides), np.uint8)
+        self.ink = self.picture[::LOOK_CELL, ::LOOK_CELL] > 0
+
+    def crop(self, frame: np.ndarray) -> np.ndarray:
+        return frame[self.top : self.top + self.rows, self.left : self.left + self.columns]
+
+    def show(self, part: np.ndarray) -> np.ndarray:
+        """Puts a result of `crop` on the canvas."""
+        if self.shrink > 1:
+            part = np.asarray(Image.fromarray(part).reduce(self.shrink))
+        self.picture[: part.shape[0], : part.shape[1]] = part
+        return self.picture
+
+    def mark(self, mask: np.ndarray) -> None:
+        """Sets the pixels to blank in `mask`, which has the size of a frame."""
+        cell = LOOK_CELL * self.shrink
+        self.crop(mask)[:] |= self.ink.repeat(cell, 0).repeat(cell, 1)[: self.rows, : self.columns]
+
+
+class TextFinder:
+    """Gathers the ink within `box` of frames of one `size`. Give every frame to `watch`."""
+
+    def __init__(self, size: tuple[int, int], box: Box | None = None) -> None:
+        self._size = size
+        self._canvas = _Canvas(self._with_context(box), GLANCE_PIXELS)
+        self._open = np.ones(self._canvas.picture[::GLANCE_CELL, ::GLANCE_CELL].shape, bool)
+
+    def _with_context(self, box: Box | None) -> Box:
+        rows, columns = self._size
+        top, bottom, left, right = box or (0, rows, 0, columns)
+        above, beside = CONTEXT
+        return (
+            max(top - above, 0),
+            min(bottom + above, rows - 1),
+            max(left - beside, 0),
+            min(right + beside, columns - 1),
+        )
+
+    def watch(self, frame: np.ndarray) -> None:
+        """Examines one uint8 frame (row, column)."""
+        canvas = self._canvas
+        picture = canvas.show(canvas.crop(frame))
+        suspects = (_logits("glance", picture) > SUSPECT) & self._open
+        if not suspects.any():
+            return
+        for window in _windows(suspects):
+            if _ink(picture[window]).any():
+                # Text is rare, so all of it is worth finding, with the faint ends of its lines.
+                canvas.ink |= _ink(picture)
+                ratio = GLANCE_CELL // LOOK_CELL
+                cover = canvas.ink.reshape(len(suspects), ratio, -1, ratio)
+                self._open = ~cover.all((1, 3))
+                return
+
+    def finish(self, frames: Sequence[np.ndarray], box: Box) -> np.ndarray:
+        """The pixels (row, column) to blank, after a study of `box` in some of the `frames`."""
+        canvas = _Canvas(self._with_context(box), STUDY_PIXELS)
+        parts = [canvas.crop(frame) for frame in frames]
+        count = min(len(parts), STUDIED_FRAMES, max(1, STUDY_PIXELS // canvas.picture.size - 1))
+        studied = [parts[k] for k in np.linspace(len(parts) - 1, 0, count).astype(int)]
+        if len(parts) > 1:
+            total = np.zeros(parts[0].shape, np.uint16)
+            for part in parts:
+                total += part
+            studied.append((total // len(parts)).astype(np.uint8))
+        for part in studied:
+            canvas.ink |= _ink(canvas.show(part))
+        mask = np.zeros(self._size, bool)
+        self._canvas.mark(mask)
+        canvas.mark(mask)
+        return mask
+
+
+def _windows(suspects: np.ndarray) -> list[tuple[slice, ...]]:
+    """Parts of a canvas, with sides that the networks take, around each group of suspect cells."""
+    reach = [2 * n // GLANCE_CELL + 1 for n in CONTEXT]
+    groups = ndimage.find_objects(ndimage.label(ndimage.maximum_filter(suspects, reach))[0])
+    cells = MULTIPLE // GLANCE_CELL
+    return [
+        tuple(slice(s.start // cells * MULTIPLE, -(-s.stop // cells) * MULTIPLE) for s in group)
+        for group in groups
+    ]
