@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_dilation
-from support import screen
+from support import beating, screen
 
 import sonoloop
 from sonoloop.acoustics.geometry import Sector, describe, inside
@@ -109,3 +109,10 @@ def test_real_tissue_is_not_taken_for_text(number, data):
 
 def test_bright_echoes_in_a_still_are_not_taken_for_text(data):
     assert not sonoloop.inspect(data / "awkward/other/plus-bright-still.igs.mha").blanked.any()
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (32, 32), (64, 32), (112, 112)])
+def test_odd_scan_lines_and_tiny_pictures_are_not_taken_for_text(shape, tmp_path, rng):
+    frames, fired = 255 * beating(4, shape), rng.random((4, 1, shape[1])) < 0.1
+    for other in (frames, 255 * beating(4, shape, 1), 255 * rng.random(frames.shape), 0, 255):
+        assert inspected(tmp_path, np.where(fired, frames, other), geometry="lines").usable.all()

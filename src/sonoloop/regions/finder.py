@@ -124,7 +124,7 @@ def _has_grain(view: np.ndarray, cells: np.ndarray) -> bool:
 
 
 def has_speckle(frames: Sequence[np.ndarray], usable: np.ndarray) -> bool:
-    """Whether enough of the `usable` pixels vary both ways, as flat fills and their edges do not."""
+    """Whether enough of the `usable` pixels vary both ways, unlike flat fills and their edges."""
     step = 1 + min(usable.shape) // VIEW_SIDE
     grainy = usable[::step, ::step][1:, 1:].copy()
     count = grainy.sum()

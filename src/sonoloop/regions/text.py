@@ -27,6 +27,7 @@ LONE_MARK = 8  # cells: ink that is no longer gets no margin
 
 GLANCE_PIXELS = 800_000  # a larger picture is shrunk: 1024x768 is not, and 1080p is halved
 STUDY_PIXELS = 2_400_000  # about as many are looked at closely, whatever the glance says
+LEAST_SIDE = 128  # a smaller picture is enlarged: a heart of a few pixels looks like a letter
 STUDIED_FRAMES = 4  # at most
 CONTEXT = (32, 48)  # pixels above and beside a suspect that the look needs
 MULTIPLE = 32  # of a side that the networks take
@@ -58,30 +59,39 @@ def _ink(picture: np.ndarray) -> np.ndarray:
 
 
 class _Canvas:
-    """A part of the screen, shrunk and padded for the networks, with the ink found on it so far."""
+    """A part of the screen, sized and padded for the networks, with the ink found on it so far."""
 
     def __init__(self, box: Box, most_pixels: int) -> None:
         self.top, bottom, self.left, right = box
-        self.rows, self.columns = bottom + 1 - self.top, right + 1 - self.left
-        self.shrink = int(np.ceil(np.sqrt(self.rows * self.columns / most_pixels)))
-        sides = (-(-n // (self.shrink * MULTIPLE)) * MULTIPLE for n in (self.rows, self.columns))
+        self.size = rows, columns = bottom + 1 - self.top, right + 1 - self.left
+        room = np.sqrt(most_pixels / (rows * columns))
+        self.shrink = int(np.ceil(1 / room))
+        self.enlarge = max(1, min(-(-LEAST_SIDE // min(self.size)), int(room)))
+        sides = (-(-n * self.enlarge // (self.shrink * MULTIPLE)) * MULTIPLE for n in self.size)
         self.picture = np.zeros(tuple(sides), np.uint8)
         self.ink = self.picture[::LOOK_CELL, ::LOOK_CELL] > 0
 
     def crop(self, frame: np.ndarray) -> np.ndarray:
-        return frame[self.top : self.top + self.rows, self.left : self.left + self.columns]
+        return frame[self.top : self.top + self.size[0], self.left : self.left + self.size[1]]
 
     def show(self, part: np.ndarray) -> np.ndarray:
         """Puts a result of `crop` on the canvas."""
         if self.shrink > 1:
             part = np.asarray(Image.fromarray(part).reduce(self.shrink))
+        elif self.enlarge > 1:
+            larger = self.enlarge * self.size[1], self.enlarge * self.size[0]
+            part = np.asarray(Image.fromarray(part).resize(larger, Image.Resampling.BICUBIC))
         self.picture[: part.shape[0], : part.shape[1]] = part
         return self.picture
 
     def mark(self, mask: np.ndarray) -> None:
         """Sets the pixels to blank in `mask`, which has the size of a frame."""
-        cell = LOOK_CELL * self.shrink
-        self.crop(mask)[:] |= self.ink.repeat(cell, 0).repeat(cell, 1)[: self.rows, : self.columns]
+        if self.ink.any():
+            rows, columns = (
+                (np.arange(n) * self.enlarge + self.enlarge // 2) // (LOOK_CELL * self.shrink)
+                for n in self.size
+            )
+            self.crop(mask)[:] |= self.ink[rows][:, columns]
 
 
 class TextFinder:

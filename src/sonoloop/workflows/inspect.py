@@ -94,7 +94,7 @@ def inspect(
 
 
 def _recordings(path: Path) -> tuple[list[Path], list[Path]]:
-    """The recordings that `path` names, and their files. A folder may hold frames, or many loops."""
+    """The recordings that `path` names, and their files. A folder holds frames, or loops."""
     from sonoloop.files.cine import open_cine, source_files
     from sonoloop.files.collection import list_files
 
