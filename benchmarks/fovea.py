@@ -74,6 +74,8 @@ def strangers() -> None:
     }
     for name, some in list(sets.items()):  # as `sonoloop fovea PICTURE` would see them
         sets[f"{name}, prepared"] = np.array([prepare(x, (28, 28), 20) for x in some[:1000]])
+    larger = (np.kron(x, np.ones((4, 4), np.uint8)) for x in sets["Fashion-MNIST"][:1000])
+    sets["Fashion-MNIST, enlarged"] = np.array([prepare(x, (28, 28), 20) for x in larger])
     sets["letters in unseen fonts"] = images[np.isin(characters, list(LETTERS))]
     labelled = {name: (x, np.full(len(x), len(DIGITS))) for name, x in sets.items()}
     digits = np.isin(characters, list(DIGITS))

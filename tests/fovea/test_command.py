@@ -162,7 +162,36 @@ def test_the_gaussian_reproduces_the_reference(data, tmp_path, options, accuracy
     )
 
 
-def test_the_default_reads_mnist_from_a_twenty_fifth_of_the_data(data, tmp_path):
+@pytest.mark.parametrize("name", ["K", "W", "noise", "disc"])
+def test_what_is_no_digit_is_none_of_these(tmp_path, name, rng):
+    image = Image.new("L", (120, 120), 255)
+    if name == "noise":
+        image = Image.fromarray(rng.integers(256, size=(120, 120), dtype=np.uint8))
+    elif name == "disc":
+        ImageDraw.Draw(image).ellipse((20, 25, 100, 95), 40)
+    else:
+        ImageDraw.Draw(image).text((60, 60), name, 0, anchor="mm", font_size=90)
+    image.save(tmp_path / "a.png")
+    figures = cli("fovea", tmp_path / "a.png", "--out", tmp_path, "--json").json
+    assert figures["label"] == "none of these"
+    page = (tmp_path / "report.html").read_text()
+    assert all(f"After fixation {n + 1}," in page for n in range(len(figures["fixations"])))
+
+
+def test_fine_tuning_with_extra_images_adds_the_answer_to_a_model_that_lacked_it(tmp_path):
+    pytest.importorskip("torch")
+    from sonoloop.fovea.agent import load_model
+    from sonoloop.fovea.training.networks import Perceptron
+
+    (old := tmp_path / "old.safetensors").write_bytes(Perceptron((12, 12), "01", 0, 16, 1).dumps())
+    np.savez(tmp_path / "extra.npz", images=255 - bars(4, 2)[0], labels=["gap"] * 4)
+    command = "train", "fovea", save_set("npz", tmp_path / "set"), "--from", old, "--steps", 2
+    more = "--extra", tmp_path / "extra.npz", "--out", tmp_path, "--json"
+    assert load_model(cli(*command, *more).json["model"]).classes == ["0", "1", "none of these"]
+
+
+def test_the_default_reads_mnist_from_a_twenty_fifth_as_many_coefficients_as_pixels(data, tmp_path):
     figures = cli("fovea", data / "mnist", "--out", tmp_path, "--json").json
     assert figures["accuracy"] >= 0.99
     assert figures["compression"] >= 0.96
+    assert figures["declined"] <= 0.005

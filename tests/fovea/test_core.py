@@ -108,7 +108,8 @@ def test_the_agent_and_the_batch_agree_and_stop_at_the_threshold(model):
         agent.reset()
         *earlier, last = (step.belief for step in run(agent, FovealScanner(image)))
         assert all(stats.entropy(belief.mean) >= 0.1 for belief in earlier)
-        assert stats.entropy(last.mean) < 0.1 or len(earlier) == 23
+        assert agent.model.doubt(last.known, 0) < 0.1 or len(earlier) == 23
+        assert model == "learned" or stats.entropy(last.mean) < 0.1
         beliefs.append(last)
     labels = np.array([belief.mean.argmax() for belief in beliefs])
     (batch, _), _ = score(agent.model, agent.policy, DIGITS, labels, [0.1, 0.01])
@@ -159,6 +160,7 @@ def test_pytorch_computes_what_numpy_does(name, device):
     known = list(run(agent, FovealScanner(DIGITS[1]), 3))[-1].belief.known
     network = NETWORKS[agent.model.kind].from_file(agent.model.file)
     logits, gains = network(torch.tensor(known.values), torch.tensor(known.read).float())
+    logits[:, -1] += network.settings.get("none_bias", 0)
     np.testing.assert_allclose(known.logits, logits, atol=2e-2 if device == "cuda" else 1e-4)
     if gains is not None:
         np.testing.assert_allclose(known.gains, gains, rtol=2e-2, atol=1e-6)

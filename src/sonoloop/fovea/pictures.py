@@ -9,6 +9,7 @@ from sonoloop.files.pixels import grey
 
 WORKING_SIDE = 512
 THINNEST = 0.11  # a stroke's width over the figure's size, as in MNIST
+BROADEST = 0.15  # the same, of a pen; most of MNIST's digits are thinner
 
 
 def _border(images: np.ndarray) -> np.ndarray:
@@ -39,7 +40,8 @@ def _ink(picture: np.ndarray) -> np.ndarray:
     level = np.asarray(Image.fromarray(level).reduce(step))
     ground = np.median(_border(level))
     ink = (level - ground) * (1 if level.max() - ground > ground - level.min() else -1)
-    if np.ptp(_border(ink)) > 0.1 * ink.max():  # uneven light, as in a photograph
+    # A photograph may be unevenly lit. On pure black, what touches the border is the figure itself.
+    if ground > 0 and np.ptp(_border(ink)) > 0.1 * ink.max():
         ink = ndimage.white_tophat(ink, max(3, max(ink.shape) // 3))
     if ink.max() < 8:
         raise InputError("the picture is blank")
@@ -57,11 +59,15 @@ def prepare(picture: np.ndarray, shape: tuple[int, int], extent: int) -> np.ndar
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
     solid = (sizes > 0.08 * sizes.max())[pieces]  # specks are dropped
-    ink = ((ink - 0.1) / (np.median(ink[solid]) - 0.1)).clip(0, 1) * ndimage.maximum_filter(
-        solid, 5
-    )
     size = max(np.ptp(index) + 1 for index in solid.nonzero())
     stroke = 2 * solid.sum() / abs(np.array(np.gradient(np.pad(solid, 1) * 1.0))).sum() * 1.2
+    # A pen's strokes are made evenly white. A broad figure keeps its shading, which is evidence
+    # that it is no writing at all.
+    broad, levels = stroke >= BROADEST * size, grey(picture)
+    if broad and levels.shape == shape and np.median(_border(levels)) == 0 < levels.max():
+        return levels  # it is in the training images' form already
+    white = 1 if broad else np.median(ink[solid])
+    ink = ((ink - 0.1) / (white - 0.1)).clip(0, 1) * ndimage.maximum_filter(solid, 5)
     if (growth := (THINNEST * size - stroke) / 2) >= 1:
         margin = int(growth) + 2
         distance = ndimage.distance_transform_edt(~np.pad(solid, margin))

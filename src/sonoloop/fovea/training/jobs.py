@@ -21,15 +21,15 @@ from sonoloop.fovea.training.networks import NETWORKS, FovealNetwork, Hierarchy,
 from sonoloop.training.augment import uniform, warp
 from sonoloop.training.fit import Job
 
-CERTAIN, LONGEST = 0.01, 14  # nats and fixations at which an episode ends
+CERTAIN, LONGEST = 0.015, 12  # nats and fixations at which an episode ends
 DISTORTED = 0.9  # share of images
 WIDTH, DEPTH = 288, 3  # of a new perceptron
 CURIOSITY = 0.25  # noise on the logarithm of a fixation's worth
 CNN_EPISODES = 1 / 20  # of the CNN's batch; the other images are each seen once
 # As `Learned` describes them; chosen on held-out images of MNIST's training set.
-CAUTION = {"threshold": 0.055, "useful_gain": 0.15, "none_bias": -1.0}
+CAUTION = {"threshold": 0.04, "useful_gain": 0.15, "none_bias": -1.0}
 # Images of each other source in a batch, for each image of the training set:
-EXTRA_KNOWN, EXTRA_UNKNOWN, TURNED, OBJECTS, NOISE = 0.05, 0.1, 0.02, 0.07, 0.03
+EXTRA_KNOWN, EXTRA_UNKNOWN, TURNED, OBJECTS, NOISE = 0.03, 0.07, 0.01, 0.08, 0.01
 COMPRESSION_WORTH = 0.4  # accuracy that a unit of compression buys, along the curve of thresholds
 DECLINING_WORTH, VALIDATION_STRANGERS = 0.02, 300  # likewise, for made-up objects
 

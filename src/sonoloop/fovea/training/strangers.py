@@ -4,6 +4,7 @@ Images are (n, row, column) in grey levels from 0 to 255, on any device.
 """
 
 from collections.abc import Sequence
+from math import pi
 
 import numpy as np
 import torch
@@ -43,11 +44,18 @@ def _levels(images: Tensor) -> Tensor:
 
 
 def objects(n: int, shape: Sequence[int], device: Device) -> Tensor:
-    """Filled figures of any grey, plain, mottled or grainy."""
+    """Figures of any grey, plain, mottled or grainy. Some are cut to a wedge, or to a tangle."""
     texture = torch.randn(n, *shape, device=device) * 0.5 * uniform(n, 0, 1, device) ** 3
     for cells in (4, 10):
         texture += smooth_field(n, cells, shape, device) * 0.7 * uniform(n, 0, 1, device) ** 2.5
-    return _levels(_outline(n, shape, device) * uniform(n, 0.15, 1, device) * (1 + texture))
+    down, across = (torch.linspace(-1, 1, size, device=device) for size in shape)
+    turn = uniform(n, 0, 2 * pi, device)
+    beyond = down[:, None] * turn.cos() + across * turn.sin() - uniform(n, -0.1, 1.2, device)
+    waves = smooth_field(n, 6, shape, device)
+    wedge = (0.5 - 8 * (beyond + 0.1 * waves)).clamp(0, 1)
+    tangle = (1.5 - waves.abs() / uniform(n, 0.2, 0.5, device)).clamp(0, 1)
+    figure = _outline(n, shape, device) * wedge * tangle.maximum(sometimes(n, 0.75, device) * 1.0)
+    return _levels(figure * uniform(n, 0.15, 1, device) * (1 + texture))
 
 
 def noise(n: int, shape: Sequence[int], device: Device) -> Tensor:

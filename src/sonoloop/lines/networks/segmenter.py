@@ -13,7 +13,7 @@ SIDE = 112  # depth samples and lines at which the network works
 PATCH = 4
 
 
-def blurred(images: Tensor) -> Tensor:
+def _blurred(images: Tensor) -> Tensor:
     """The mean of each 3 by 3 neighbourhood of (batch, channel, depth, line)."""
     return F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
 
@@ -25,31 +25,21 @@ def standardised(images: Tensor) -> Tensor:
 
 
 class Segmenter(Stored):
-    """A U-Net over scan lines.
-
-    It outlines the first so many `structures` of: the ventricle's cavity, its wall, the atrium.
-    Only the cavity is used; the others help training to place the valve.
-    """
+    """A U-Net over scan lines, with one level for each of `widths`."""
 
     kind = "ventricle"
 
-    def __init__(self, widths: Sequence[int] = (24, 40, 56, 72), structures: int = 1) -> None:
-        super().__init__(widths=list(widths), structures=structures)
-        self.body = PatchNet(2, structures, PATCH, widths)
-
-    def structures(self, images: Tensor) -> Tensor:
-        """Log-odds (batch, structure, SIDE, SIDE), for `images` (batch, depth, line) in [0, 1]."""
-        x = images[:, None].to(self.device)
-        if x.shape[2:] != (SIDE, SIDE):
-            x = F.interpolate(x, (SIDE, SIDE), mode="bilinear", antialias=True)
-        # Unblurred, the result would depend on where speckle falls within the network's patches.
-        x = standardised(blurred(x))
-        depth = torch.linspace(-1, 1, SIDE, device=self.device)[:, None].expand_as(x)
-        return self.body(torch.cat([x, depth], 1))
+    def __init__(self, widths: Sequence[int] = (24, 40, 56, 72)) -> None:
+        super().__init__(widths=list(widths))
+        self.body = PatchNet(2, 1, PATCH, widths)
 
     def forward(self, images: Tensor) -> Tensor:
-        """The log-odds of the cavity, shaped as `images` (batch, depth, line), of any size."""
-        odds = blurred(self.structures(images)[:, :1])
-        if images.shape[1:] != (SIDE, SIDE):
-            odds = F.interpolate(odds, images.shape[1:], mode="bilinear")
-        return odds[:, 0]
+        """The log-odds of the ventricle, for `images` (batch, depth, line) in [0, 1], any size."""
+        x, resized = images[:, None].to(self.device), images.shape[1:] != (SIDE, SIDE)
+        if resized:
+            x = F.interpolate(x, (SIDE, SIDE), mode="bilinear", antialias=True)
+        # Unblurred, the result would depend on where speckle falls within the network's patches.
+        x = standardised(_blurred(x))
+        depth = torch.linspace(-1, 1, SIDE, device=self.device)[:, None].expand_as(x)
+        odds = _blurred(self.body(torch.cat([x, depth], 1)))
+        return (F.interpolate(odds, images.shape[1:], mode="bilinear") if resized else odds)[:, 0]

@@ -1,4 +1,4 @@
-"""Training pictures for the segmenter and the view check: other probes, scanners and patients.
+"""Training pictures for the view check: other probes, scanners and patients.
 
 Every function changes a batch (n, ..., depth, line) at random, on the batch's own device.
 """

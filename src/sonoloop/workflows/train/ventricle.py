@@ -6,18 +6,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import torch
 
 from sonoloop.errors import InputError
 from sonoloop.files.blame import blaming
 from sonoloop.files.collection import list_files, list_stills, split
 from sonoloop.lines.networks.segmenter import Segmenter
 from sonoloop.lines.networks.view import ViewNetwork
-from sonoloop.lines.training.outlines import STRUCTURES, read_lines, read_outlined, segmenter_job
+from sonoloop.lines.training.outlines import label_loop, read_lines, read_outlined, segmenter_job
 from sonoloop.lines.training.views import view_job
 from sonoloop.training.fit import Job
 from sonoloop.workflows.train import Training
-
-WIDTHS = 32, 48, 64, 96  # of a new segmenter
 
 
 class Clip(msgspec.Struct):
@@ -36,15 +35,19 @@ def train_ventricle(
     geometry: str | None = None,
     batch_size: int = 10,
 ) -> dict[str, Any]:
-    """Fits the segmenter to the stills `data`. `loops` need no masks; `geometry` is theirs."""
+    """Fits the segmenter to the stills `data`. The model `start` labels the `loops`."""
     files, held_out = split(data, validate, list_stills)
-    unmarked = list_files(loops or [])
+    if (unmarked := list_files(loops or [])) and start is None:
+        raise InputError("--loops needs --from: a trained segmenter must label them")
 
     def build() -> Job[Any]:
-        seen, unseen = (np.stack([read_outlined(p) for p in paths]) for paths in (files, held_out))
-        segmenter = Segmenter.for_training(start) if start else Segmenter(WIDTHS, len(STRUCTURES))
-        moving = [read_lines(path, geometry) for path in unmarked]
-        return segmenter_job(segmenter, seen, unseen, moving, batch_size)
+        seen, unseen = (
+            torch.from_numpy(np.stack([read_outlined(path) for path in paths]))
+            for paths in (files, held_out)
+        )
+        segmenter = Segmenter.for_training(start)
+        labelled = [label_loop(segmenter, read_lines(path, geometry)) for path in unmarked]
+        return segmenter_job(segmenter, seen, unseen, labelled, batch_size)
 
     return training.run("ventricle", build, files + unmarked)
 
