@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -141,7 +141,7 @@ def _extend(data: h5py.Dataset, rows: list[np.ndarray]) -> None:
     shape = tuple(map(max, zip(data.shape[1:], *(row.shape for row in rows), strict=True)))
     block = np.full((len(rows), *shape), data.fillvalue, data.dtype)
     for index, row in enumerate(rows):
-        block[(index, *map(slice, row.shape))] = row
+        block[index, ...][tuple(slice(side) for side in row.shape)] = row
     data.resize((len(data) + len(block), *shape))
     data[len(data) - len(block) :] = block
 
@@ -194,5 +194,7 @@ def _added_by_format_2(file: h5py.File, settings: Mapping[str, Any]) -> dict[str
 def load_run(path: str | Path) -> Run:
     """Reads a run file of any format version whole. For one larger than memory, use `open_run`."""
     with open_run(path) as run, blaming(Path(path), "a run file"):
-        fields = vars(run).items()
-        return Run(**{name: np.array(x) if hasattr(x, "dtype") else x for name, x in fields})
+        arrays: dict[str, Any] = {
+            n: np.array(x) for n, x in vars(run).items() if hasattr(x, "dtype")
+        }
+        return replace(run, **arrays)

@@ -203,5 +203,5 @@ class LineAgent:
 def _name(part: object) -> str | None:
     """What a specification calls a part that may have been given as an object."""
     if part is None or isinstance(part, str | Path):
-        return part and str(part)
+        return None if part is None else str(part)
     return getattr(part, "__name__", type(part).__name__)

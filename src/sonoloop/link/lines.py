@@ -134,7 +134,7 @@ class LineSession(Session):
         return RunWriter(path, self.agent.shape, self.layout.text, settings, size)
 
     def placed_images(self) -> Callable[[], dict[str, Placed]] | None:
-        return self._belief and partial(_placed, self.layout, self._belief)
+        return partial(_placed, self.layout, self._belief) if self._belief else None
 
     def flush(self) -> None:
         if self.recorder:

@@ -97,7 +97,10 @@ class Stored(nn.Module):
                 network = cls(**file.settings)
             network.load_state_dict({name: torch.tensor(x) for name, x in file.weights.items()})
         except (RuntimeError, TypeError) as error:
-            raise InputError(f"the file's weights do not fit a {cls.kind} model") from error
+            raise InputError(
+                f"the file's weights do not fit today's {cls.kind} network: a model from an "
+                "earlier release still runs on a CPU, but cannot be trained or run on a GPU"
+            ) from error
         return network.place(device).eval().requires_grad_(False)
 
     @classmethod

@@ -117,12 +117,10 @@ def _on_common_ground(rows: Sequence[Row], ranking: Ranking) -> Mapping[str, Sco
     if ranking.figure != "lines_per_frame":  # runs that hold an error differ in the lines fired
         rows = [row for row in rows if not row["target_error"]] or rows
     scores = scores_of(rows, ranking.figure)
-    methods, conditions = (dict.fromkeys(key[i] for key in scores) for i in (0, 1))
-    kept: dict[Any, Any] = defaultdict(lambda: defaultdict(list))
-    for condition in conditions:
-        each: dict[Any, Scores] = {
-            method: scores.get((method, condition), {}) for method in methods
-        }  # type: ignore[arg-type]
+    methods = dict.fromkeys(method for method, _ in scores)
+    kept: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for condition in dict.fromkeys(condition for _, condition in scores):
+        each = {method: scores.get((method, condition), {}) for method in methods}
         for recording in set.intersection(*map(set, each.values())):
             for method in methods:
                 kept[method][recording].append(each[method][recording])

@@ -98,7 +98,7 @@ class Reconstruction:
         try:
             stamps = repeat(np.nan) if times is None else times
             shown, ahead = tee(self._live_steps(steps, writer, iter(stamps)))
-            measured = (step.belief.measurement for step, _ in ahead)
+            measured = filter(None, (step.belief.measurement for step, _ in ahead))
             later = review_stream(measured, self.agent.shape, model=self.agent.model, lag=lag)
             for (mean, std), (step, truth) in zip(later, shown, strict=True):
                 self.reviewed.add_images(mean, std, step.belief.lines, truth)

@@ -57,7 +57,7 @@ def line_session(
 
     With `out`, each exam is recorded in that folder.
     """
-    lines, recorder = LineAgent.from_spec(checked(AgentSpec, agent)), out and Recorder(out)
+    lines, recorder = LineAgent.from_spec(checked(AgentSpec, agent)), Recorder(out) if out else None
     return LineSession(
         lines, kind, dynamic_range, full_scale, recorder, geometry, depth, show, dehaze
     )

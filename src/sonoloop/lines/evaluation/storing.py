@@ -14,7 +14,7 @@ from sonoloop.lines.specification import AgentSpec
 
 def stored_settings(spec: AgentSpec) -> dict[str, Any]:
     """`spec` for a run file or a report, which do not say where a model's file lay."""
-    settings = {"seed": -1} | spec.to_dict()
+    settings: dict[str, Any] = {"seed": -1} | spec.to_dict()
     return settings | {
         part: Path(settings[part]).name for part in settings.keys() & {"model", "task"}
     }
