@@ -1,7 +1,7 @@
 """Trains the supervised network that haze_rf.py compares with: `haze_rf_baseline.py [DEVICE]`.
 
-It has the layers of our first guess, and the shipped priors' data, batch size and training time.
-It is trained on pairs of hazy and clean patches, to give the clean one.
+It has the layers of our first guess, and the shipped priors' data and batch size, and it gets more
+steps than their 2,281. It is trained on pairs of hazy and clean patches, to give the clean one.
 """
 
 import os
@@ -21,7 +21,7 @@ from sonoloop.training.fit import Job, Plan, fit
 
 SECTOR = "sector:x=127,y=-5,near=10,far=232,left=-40,right=40,aspect=1.37"
 WEIGHTS = Path(__file__).with_suffix(".safetensors")
-MINUTES, BATCH, HELD_OUT = 6.0, 128, ("clean-49", "clean-50")
+STEPS, BATCH, HELD_OUT = 3795, 128, ("clean-49", "clean-50")
 
 
 class Supervised(Stored):
@@ -36,7 +36,7 @@ class Supervised(Stored):
         return y + gain * y + detail / 3
 
 
-def train(out: Path, device: str = "cpu", minutes: float = MINUTES) -> None:
+def train(out: Path, device: str = "cpu") -> None:
     paths = list_files([Path(os.environ["SONOLOOP_DATA"], "echo/train")])
     network, haze = Supervised().place(device), haze_frames([], None)
     seen, unseen = (
@@ -60,7 +60,7 @@ def train(out: Path, device: str = "cpu", minutes: float = MINUTES) -> None:
         with same_draws(network.device):
             return {"loss": loss(network, unseen).item()}
 
-    print(fit(Job(network, losses, validate, 4e-3), out, Plan(minutes)))
+    print(fit(Job(network, losses, validate, 4e-3), out, Plan(minutes=600, steps=STEPS)))
 
 
 if __name__ == "__main__":

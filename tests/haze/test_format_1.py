@@ -42,6 +42,9 @@ def test_a_b_mode_model(tmp_path):
     loop += np.random.default_rng(0).uniform(-0.1, 0.1, loop.shape)
     clear = sonoloop.dehaze(loop, 0.8, geometry=FAN, model=model)
     check(clear[[0, 5, 10], 60:150:40, 70].ravel(), LOOP)
+    assert np.array_equal(
+        sonoloop.dehaze(loop, 0.8, geometry=FAN, model=model, device="cuda"), clear
+    )
     live = np.stack([*map(sonoloop.Dehazer(geometry=FAN, model=model), loop)])
     check(live[[0, 10], 60:150:40, 70].ravel(), STREAM)
 

@@ -57,7 +57,10 @@ class Estimator:
 
     def __init__(self, strength: float, model: str | Path | None, device: str) -> None:
         self.strength = check_strength(strength)
-        self.network = load_network("haze", model, _definition, device)
+        self.network = load_network("haze", model, _definition)
+        # The network of format 1, which had no view classifier, lives on as graphs for a CPU alone.
+        if device != "cpu" and any(name.startswith("view.") for name in self.network.file.weights):
+            self.network = load_network("haze", model, _definition, device)
         self.reset()
 
     def reset(self) -> None:
@@ -98,7 +101,7 @@ class Estimator:
         maps = self.network.function("resolve")(
             images=np.ascontiguousarray(squares),
             estimate=estimates,
-            strength=np.float32([self.strength]),
+            strength=np.array([self.strength], np.float32),
         )
         return [
             Verdict(haze, confidence, self._reason(haze, heart))

@@ -1,7 +1,7 @@
 """The B-mode haze estimator, in PyTorch. `haze.estimator` runs its graphs without it.
 
 It has two stages. `estimate` is learnt: it proposes how much haze lies where, from one frame.
-`resolve` has no weights: it cuts that proposal down to what the frame's own edges support.
+`resolve` has no weights: it limits that proposal to the edges that the frame itself has.
 """
 
 from collections.abc import Sequence
@@ -24,13 +24,15 @@ WALL = 7  # cells: the least length of an echo whose edge counts as evidence
 # Cells by which the limit on edges is spread, pass by pass. On random proposals, 99.9% of the
 # steps then exceed their limit by less than a quarter of `RAMP`; single steps would need 30 passes.
 STRIDES = 1, 2, 4, 8, 4, 2, 1
-TAKEN = 0.5
-SHARPNESS, LOGIT_BIAS = 2.0, 1.0
 THUMBNAIL = 32  # pixels a side of what the view is judged from
-RAMP = 0.02
-STEEPENING = 4.0
-TOLERANCE = 0.15
-HEART_LOGITS = 0.0, 2.0
+HEART_LOGITS = 1.0, 3.0  # between which dehazing fades in; hearts read about 5, and others -5
+TOLERANCE = 0.15  # grey level: the contrast of a faint wall, which an error of this size can hide
+# The rest were chosen on the hazy validation loops, for the gentlest edges that keep the contrast.
+RAMP = 0.025  # grey level a cell: under 2 in 255 for each pixel of a region 256 across
+STEEPENING = 6.0
+TAKEN = 0.5  # share of the way that the bright side of an edge is lowered
+MASS_MARGIN = 0.18
+SHARPNESS, LOGIT_BIAS = 2.0, 1.0  # of the log-odds, so that clear tissue stays and clear haze goes
 
 
 def blur(images: Tensor, sigma: float) -> Tensor:
@@ -90,12 +92,12 @@ def limit_edges(proposal: Tensor, guide: Tensor) -> Tensor:
     """Changes `proposal` so that `guide` less it has no edge of its own. Both are on the grid.
 
     From any cell to another, the result may darken by `STEEPENING` times as much as `guide` does,
-    and by `RAMP` for each cell of the way. A steeper edge can be eased by putting haze back on its
-    dark side, or by taking more from its bright side. Each meets the limit, and so does their mix.
+    and by `RAMP` for each cell of the way. A steeper edge is first eased by taking more from its
+    bright side, and then haze is put back on its dark side until the limit is met.
     """
     proposed = (guide - proposal).relu()
-    eased = _fill(proposed, guide).lerp(1 - _fill(1 - proposed, 1 - guide), TAKEN)
-    return (proposal + proposed - eased).relu()
+    eased = proposed.lerp(1 - _fill(1 - proposed, 1 - guide), TAKEN)
+    return (proposal + proposed - _fill(eased, guide)).relu()
 
 
 def confidence(level: Tensor, blood: Tensor, removed: Tensor) -> Tensor:
@@ -140,15 +142,19 @@ class HazeEstimator(Stored):
         super().__init__(widths=list(widths))
         self.body, self.view = PatchNet(7, 2, 2, widths), ViewClassifier()
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """On the grid: the haze's level if only blood is under it, and the log-odds of that."""
+    def forward(self, images: Tensor, margin: float = 0.0) -> tuple[Tensor, Tensor]:
+        """On the grid: the haze's level if only blood is under it, and the log-odds of that.
+
+        `margin` overrates any mass by that share, so that an error leaves haze and dims no mass.
+        """
         small = to_grid(images)
         bottom, mean = floor(small)
         texture = F.pixel_unshuffle(images[:, None], 2) - small[:, None]
         seen = torch.stack([4 * small - 1, 4 * bottom.relu().sqrt() - 1.5, 8 * (small - bottom)], 1)
         blood_logit, level_logit = self.body(torch.cat([seen, 16 * texture], 1)).unbind(1)
         # Under a wide mass the floor is higher than the haze. The network can only lower it.
-        return mean * (3 + level_logit).sigmoid(), blur(blood_logit, 0.6)
+        mass_share = (1 + margin) * (-3 - level_logit).sigmoid()
+        return mean * (1 - mass_share).relu(), blur(blood_logit, 0.6)
 
     def estimate(self, images: Tensor) -> Tensor:
         """(batch, 3, GRID, GRID), to be averaged over time: `forward`, and the heart's log-odds.
@@ -161,7 +167,7 @@ class HazeEstimator(Stored):
         def turned(x: Tensor) -> Tensor:
             return torch.where(inverted > upright, x.flip(1), x)
 
-        level, blood_logit = map(turned, self(turned(images)))
+        level, blood_logit = map(turned, self(turned(images), MASS_MARGIN))
         heart_logit = torch.maximum(upright, inverted).expand(-1, GRID, GRID)
         return torch.stack([level, blood_logit, heart_logit], 1)
 

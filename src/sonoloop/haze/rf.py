@@ -24,8 +24,8 @@ NEIGHBOURHOOD = 12, 4  # samples and lines over which a power is local
 # The next four were set on RF simulated from training patients, and on two real frames.
 ALONE_QUANTILE = 0.92  # a twelfth of a frame must be haze alone for it to be trusted
 MOST_TRUST = 0.9  # share of the sampled haze that is ever removed
-WIDENING = 20  # of the harmless share, where haze is seen alone
-FAINT = 0.1  # of the harmless share: there the guess and the samples count alike
+WIDENING = 20  # times the harmless share, which is added where haze is seen alone
+FAINT = 1.5  # times the harmless share: there the guess and the samples count alike
 RINGING = 12  # samples at either end of a line that filters distort
 SHORTEST = 32  # samples of a line
 
@@ -92,10 +92,10 @@ def dehaze_rf(
             standard, ratio = standardise(frame)
             if peak := np.percentile(abs(standard), PEAK):
                 scaled = standard / peak
-                estimates = max(strength, 1) * np.array(
-                    priors.find_haze(scaled, strength, steps, rng)
-                )
-                found = peak * min(strength, 1) * _weigh(*estimates, scaled, priors.harmless_share)
+                guess, sampled = priors.find_haze(scaled, strength, steps, rng)
+                whole = max(strength, 1)  # above 1, those two are only this part of the haze
+                found = _weigh(whole * guess, whole * sampled, scaled, priors.harmless_share)
+                found *= peak * min(strength, 1)
                 result[:] = signal.resample_poly(found, ratio.denominator, ratio.numerator)[
                     : len(frame)
                 ]

@@ -83,14 +83,20 @@ def speckle(view: View) -> Tensor:
 
 
 def phantom(view: View, grain: Tensor) -> Tensor:
-    """Even speckle, some of it with shading, layers or cysts."""
+    """Even speckle, some of it with shading, layers, cysts or pins."""
     n = len(view.depth)
     shading = uniform(n, -0.25, 0.08) * view.depth + uniform(n, 0, 0.08) * field(n, 5)
     layers = View(view.depth, 0.1 * view.line).sample(torch.randn(n, 1, 24, 24))[:, 0]
     spots = ((field(n, 9) - uniform(n, 0.8, 1.8)) * 8).clamp(0, 1)
     grey = uniform(n, 0.1, 0.7) + shading * chance(n, 0.6) + 0.1 * layers * chance(n, 0.25)
     grey = grey * (1 + spots * uniform(n, -1.2, 0.6) * chance(n, 0.4))
-    return (grey + uniform(n, 0.01, 0.1) * grain).clamp(0, 1)
+    side = torch.linspace(-1, 1, SIDE)
+    for _ in range(3):
+        distance = torch.hypot(side[:, None] - uniform(n, -0.6, 0.6), side - uniform(n, -0.6, 0.6))
+        cyst = ((uniform(n, 0.05, 0.3) - distance) * 30).clamp(0, 1) * chance(n, 0.4)
+        grey = grey * (1 - cyst * uniform(n, -0.4, 1))
+    pins = (field(n, 48) + field(n, 4) - uniform(n, 2.5, 6)).clamp(0, 0.6)
+    return (grey + pins + uniform(n, 0.01, 0.1) * grain).clamp(0, 1)
 
 
 def truth(images: Tensor, cavity: Tensor, wall: Tensor, clear: Tensor) -> tuple[Tensor, Tensor]:
@@ -150,7 +156,7 @@ def draw_hearts(hazy: Tensor, clear: Tensor) -> Scenes:
     """A scene from each uint8 example (n, 3, depth, line). `hazy` ones get less haze put on."""
     with torch.device(hazy.device):
         n = len(hazy) + len(clear)
-        is_hazy, view = torch.arange(n)[:, None, None] < len(hazy), random_view(n, 0.08)
+        is_hazy, view = torch.arange(n)[:, None, None] < len(hazy), random_view(n, 0.0)
         inside, grain = view.inside, speckle(view)
         images, cavity, wall = moved(view).sample(torch.cat([hazy, clear]) / 255).unbind(1)
         blood, tissue = (x * inside for x in truth(images, cavity, wall, ~is_hazy))
