@@ -63,6 +63,8 @@ def settings_section(settings: Mapping[str, object], text: str = "") -> Section:
     def cell(value: object) -> object:
         if isinstance(value, bool):
             return "yes" if value else "no"
+        if isinstance(value, float):
+            return f"{value:.7g}"
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
     rows = [(name, cell(value)) for name, value in settings.items() if value not in (None, [], ())]

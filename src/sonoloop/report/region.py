@@ -29,14 +29,13 @@ def edge_of(geometry: Geometry) -> np.ndarray:
 
 def region_panel(recording: Survey, label: str = "The whole picture") -> Panel:
     """One frame. Echo outside the region is a flat tint, so that no text can be read in it."""
-    overlays: list[Overlay | Marks] = [
-        Overlay(name, Layer(Frames.of([mask])), style, colour)
-        for name, mask, style, colour in (
-            ("Echo outside the region", recording.echo_outside, "tint", "red"),
-            (BLANKED, recording.blanked, "hatch", "grey"),
+    overlays: list[Overlay | Marks] = []
+    if (outside := recording.echo_outside).any():
+        overlays.append(
+            Overlay("Echo outside the region", Layer(Frames.of([outside])), colour="red")
         )
-        if mask.any()
-    ]
+    if recording.blanked.any():
+        overlays.append(Overlay(BLANKED, Layer(Frames.of([recording.blanked])), "hatch", "grey"))
     overlays.append(Marks("Region", [edge_of(recording.geometry)], colour="cyan"))
     aspect, millimetres = pixel_scale(recording)
     picture = Layer(Frames.of([recording.preview]))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from sonoloop.acoustics.geometry import Geometry, Linear
-from sonoloop.files.survey import USUAL_RATE, Survey
+from sonoloop.files.pixels import USUAL_RATE
+from sonoloop.files.survey import Survey
 from sonoloop.lines.evaluation.record import Record
 from sonoloop.report.frames import Frames
 from sonoloop.report.lines import BLANKED, BRIGHTEST_STD, LineLayout, fired_mask

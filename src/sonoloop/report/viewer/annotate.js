@@ -55,7 +55,7 @@ export function drawRuler(context, view, millimetres, zero) {
     const y = origin + tick * step * perMillimetre;
     context.fillStyle = "#fff";
     context.fillRect(0, y - 0.5, 7, 1);
-    write(context, brief(Math.abs(tick * step)) + (tick === first ? " mm" : ""), 10, y, "left");
+    write(context, brief(tick * step) + (tick === first ? " mm" : ""), 10, y, "left");
   }
 }
 

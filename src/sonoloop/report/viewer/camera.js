@@ -59,6 +59,11 @@ export class Camera {
     };
   }
 
+  /** Frees the memory of the last `raster`. */
+  forget() {
+    this.#raster = null;
+  }
+
   /** The canvas pixels of a projection, as points of the panel. */
   raster(view) {
     const key = [Math.round(view.width), Math.round(view.height), this.zoom, this.centre].join();

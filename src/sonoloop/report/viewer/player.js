@@ -8,6 +8,7 @@ import { MMode } from "viewer/mmode.js";
 import { gather } from "viewer/paint.js";
 import { titleOf, Viewport } from "viewer/viewport.js";
 
+const MOST_GROUPS = 3; // a volume has three
 const FRAMES_AHEAD = [1, 2, -1]; // decoded before they are asked for
 
 export class Player {
@@ -51,13 +52,18 @@ export class Player {
   draw = coalesced(async () => {
     const { viewports, cursor } = this;
     const { frame } = cursor;
-    const gatherAll = (at) =>
-      Promise.all(viewports.map((v) => Promise.all(v.panels.map((p) => gather(p, at, this)))));
-    const pictures = await gatherAll(frame);
-    for (const [index, viewport] of viewports.entries()) viewport.draw(frame, pictures[index]);
+    const gatherOne = ({ panels }, at) => Promise.all(panels.map((p) => gather(p, at, this)));
+    const gatherAll = (at) => Promise.all(viewports.map((viewport) => gatherOne(viewport, at)));
+    // A contact sheet fills in picture by picture, and keeps no tables for the next drawing.
+    const isSheet = this.groups.length > MOST_GROUPS;
+    const pictures = isSheet ? [] : await gatherAll(frame);
+    for (const [index, viewport] of viewports.entries()) {
+      viewport.draw(frame, pictures[index] ?? (await gatherOne(viewport, frame)));
+      if (isSheet) viewport.camera.forget();
+    }
     this.element.dataset.frame = cursor.length ? cursor.number(frame) : "";
     for (const mMode of this.mModes) mMode.update();
-    if (frame === cursor.length - 1 && cursor.playing) return;
+    if (isSheet || (frame === cursor.length - 1 && cursor.playing)) return;
     // One frame at a time, and after the screen is refreshed, so that a leap never waits for these.
     requestAnimationFrame(async () => {
       for (const near of FRAMES_AHEAD.map((ahead) => frame + ahead)) {
