@@ -1,86 +1,90 @@
-"""What choosing is worth, on the validation loops: policies, budgets and the ventricle task."""
+"""The line agent on the validation loops: policies, budgets, noise, groups and hindsight.
 
-import os
-
-os.environ["OMP_NUM_THREADS"] = "1"  # one process a core
+Name the parts to run, of `policies`, `budgets`, `scanners` and `hindsight`; by default all run.
+"""
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import product
-from multiprocessing import get_context
+from time import perf_counter
 from typing import Any
 
 import numpy as np
-import torch
 from common import echo_loops, interval, show
 
 from sonoloop import LineAgent
-from sonoloop.lines.evaluation.quality import gaussian_crps
-from sonoloop.lines.evaluation.record import Z90
-from sonoloop.lines.evaluation.replay import averages, errors, replay
+from sonoloop.lines.evaluation.metrics import calibration, errors
+from sonoloop.lines.evaluation.replay import averages, replay
+from sonoloop.lines.review import review
 
 
-def one(options: dict[str, Any], seed: int, loop: np.ndarray) -> dict[str, float]:
-    agent, rows = LineAgent(seed=seed, **options), []
-    for step, truth in replay(agent, loop):
-        belief = step.belief
-        row = errors(belief.mean, truth) | {"lines": len(step.action)}
-        row["crps"] = gaussian_crps(belief.mean - truth, belief.std)[~belief.measured].mean()
-        if agent.task:  # against the segmenter's own result on the whole frame: model-labelled
-            full = float(agent.task(torch.from_numpy(truth)))
-            miss = abs(belief.value - full)
-            row |= {"area_miss": miss, "area": full, "covered": miss <= Z90 * belief.value_std}
-        rows.append(row)
-    return averages(rows)
+def figures(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Of one loop. A gross miss is over 0.15 and over 4 deviations, among 10,000 inferred pixels."""
+    lit, miss = truth.max(0) > 0.02, abs(mean - truth)[std > 0]
+    return {
+        **averages(map(errors, mean, truth)),
+        "psnr_lit": averages(map(errors, mean[:, lit], truth[:, lit]))["psnr"],
+        **calibration(mean, std, truth),
+        "gross": 1e4 * np.mean((miss > 0.15) & (miss > 4 * std[std > 0])),
+    }
+
+
+def beliefs(seed: int, **options: Any) -> list[Any]:
+    steps = replay(LineAgent(seed=seed, **options), LOOPS[seed], options.get("noise", 0.0), seed)
+    return [step.belief for step, _ in steps]
 
 
 def measure(**options: Any) -> dict[str, np.ndarray]:
-    rows = list(pool.map(partial(one, options), range(len(loops)), loops))
+    rows = []
+    for seed, loop in enumerate(LOOPS):
+        run = beliefs(seed, **options)
+        mean, std = np.array([(belief.mean, belief.std) for belief in run]).swapaxes(0, 1)
+        rows.append(figures(mean, std, loop) | {"lines": np.mean([len(b.lines) for b in run])})
     show(str(options), **averages(rows))
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
+def compare(label: str, ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> None:
+    gain = ours["psnr"] - theirs["psnr"]
+    mae = interval(1e3 * (ours["mae"] - theirs["mae"]))
+    show(label, db=interval(gain), loops_won=int((gain > 0).sum()), mae_thousandths=mae)
+
+
 def policies() -> None:
-    default, golden, chance = (measure(policy=name) for name in ("information", "golden", "random"))
-    show("over golden", db=interval(default["psnr"] - golden["psnr"]))
-    wins = int((default["psnr"] > chance["psnr"]).sum())
-    show("over random", db=interval(default["psnr"] - chance["psnr"]), loops=wins)
-    show("mean budget over golden", db=interval(measure(mean_budget=7)["psnr"] - golden["psnr"]))
-    for few, many in ((measure(budget=4), 6), (default, 14)):
-        gap = measure(budget=many, policy="random")["mae"] - few["mae"]
-        show(f"MAE of {many} random lines less chosen, thousandths", gap=interval(1e3 * gap))
-    for target in (0.015, 0.025):
-        ratio = measure(target_error=target)["mae"] / target
-        show("error over target", mean=ratio.mean(), least=ratio.min(), most=ratio.max())
+    default = measure()
+    for name in ("golden", "random", "equispaced"):
+        compare(f"over {name}", default, measure(policy=name))
+    compare("4 chosen over 6 random", measure(budget=4), measure(budget=6, policy="random"))
     for budget in (2, 14, 28):
         measure(budget=budget)
-    measure(policy="equispaced")
     measure(model="kalman")
+    measure(model="hold", policy="sweep")
 
 
-def task() -> None:
-    budgets = 5, 7, 10, 14, 20
-    golden = np.array(
-        [measure(task="ventricle", policy="golden", budget=k)["area_miss"] for k in budgets]
-    )
-    draws = np.random.default_rng(0).integers(len(loops), size=(1000, len(loops)))
+def budgets() -> None:
+    compare("a mean budget over a fixed one", measure(mean_budget=7), measure())
+    for target in (0.01, 0.015, 0.025):
+        ratio = measure(target_error=target)["mae"] / target
+        show("error over target", mean=ratio.mean(), least=ratio.min(), most=ratio.max())
 
-    def share(ours: dict[str, np.ndarray], chosen: np.ndarray) -> float:
-        """Our lines over those that `golden` needs for the same error, on the `chosen` loops."""
-        curve, miss = np.log(golden[:, chosen].mean(1)), np.log(ours["area_miss"][chosen].mean())
-        return ours["lines"][chosen].mean() / np.exp(np.interp(-miss, -curve, np.log(budgets)))
 
-    for kind, lines in product(("budget", "mean_budget"), (5, 7, 10)):
-        ours = measure(task="ventricle", **{kind: lines})
-        low, high = np.percentile([share(ours, chosen) for chosen in draws], [2.5, 97.5])
-        show(
-            "share of golden's lines", share=share(ours, np.arange(len(loops))), low=low, high=high
-        )
+def scanners() -> None:
+    for options in ({"group": 4}, {"noise": 0.05}):
+        compare("over golden", measure(**options), measure(**options, policy="golden"))
+    measure(noise=0.02)
+    measure(noise=0.2, budget=112)
+
+
+def hindsight() -> None:
+    stored = [[belief.measurement for belief in beliefs(seed)] for seed in range(len(LOOPS))]
+    for lag in (1, 2, 4, None):
+        start = perf_counter()
+        past = [review(measured, lag=lag) for measured in stored]
+        ms = 1e3 * (perf_counter() - start) / sum(map(len, stored))
+        rows = (figures(*images, loop) for images, loop in zip(past, LOOPS, strict=True))
+        show(f"lag {lag}", **averages(rows), ms=ms)
 
 
 if __name__ == "__main__":
-    loops = echo_loops()
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for name in sys.argv[1:] or ["policies", "task"]:
-            {"policies": policies, "task": task}[name]()
+    LOOPS = [loop.astype(np.float32) for loop in echo_loops()]
+    PARTS = {part.__name__: part for part in (policies, budgets, scanners, hindsight)}
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

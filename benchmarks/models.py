@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from common import DOCS, echo_loops, show
+from matplotlib.figure import Figure
 
 from sonoloop import DiffusionModel, LineAgent
-from sonoloop.lines.evaluation.quality import gaussian_crps, lateral_octaves, sample_crps
-from sonoloop.lines.evaluation.record import similarity
+from sonoloop.lines.evaluation.metrics import gaussian_crps, similarity
 from sonoloop.lines.evaluation.replay import averages, errors, replay
-from sonoloop.report.page import new_figure
+from sonoloop.lines.training.sampler import lateral_octaves, sample_crps
 
 FRAMES, SAMPLES = 16, 4
 LOOPS = [loop[:FRAMES] for loop in echo_loops()]
@@ -58,7 +58,7 @@ for name, model in MODELS.items():
     if name != "kalman":
         chance |= measure(f"{name}, random", model=model, policy="random")
 
-figure = new_figure(12, 3.8)
+figure = Figure((12, 3.8), layout="constrained")
 quality, speckle, paper = figure.subplots(1, 3)
 for index, (name, row) in enumerate(chosen.items()):
     for axes, key, label in (

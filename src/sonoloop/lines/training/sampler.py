@@ -12,7 +12,7 @@ from sonoloop.files.collection import Recording
 from sonoloop.lines.models.neural import NeuralModel
 from sonoloop.lines.models.sampler import NOISES, Sampler
 from sonoloop.lines.networks.filter import NeuralFilter
-from sonoloop.lines.networks.sampler import SamplerNetwork
+from sonoloop.lines.networks.sampler import SamplerNetwork, border_normal
 from sonoloop.lines.training.filter import closed_loop_losses
 from sonoloop.lines.training.rollouts import Rollout
 from sonoloop.lines.training.validation import Validation, beliefs_of
@@ -40,12 +40,24 @@ def lateral_octaves(frames: np.ndarray | Tensor) -> Tensor:
     return 10 * (torch.stack(octaves) + 1e-12).log10()
 
 
-def _views(image: Tensor) -> list[Tensor]:
-    """The pixels, and differences and averages that reveal their joint structure."""
+def _views(image: Tensor, normal: Tensor) -> list[Tensor]:
+    """The pixels, and differences and averages that reveal their joint structure.
+
+    `normal` points across the mean's borders. A sample that changes along them looks ragged.
+    """
     across, down = image.diff(dim=-1), image.diff(dim=-2)
     coarse = F.avg_pool2d(image, (2, 3))
     fine = [across.diff(dim=-1), across.diff(dim=-2), down.diff(dim=-2)]
-    return [image, across, down, *fine, coarse.diff(dim=-1), coarse, F.avg_pool2d(coarse, 3)]
+    along = []
+    for step in (1, 2):
+        inside, ahead, behind = slice(step, -step), slice(2 * step, None), slice(-2 * step)
+        deeper = image[..., ahead, inside] - image[..., behind, inside]
+        further = image[..., inside, ahead] - image[..., inside, behind]
+        along.append(
+            normal[:, :1, inside, inside] * further - normal[:, 1:, inside, inside] * deeper
+        )
+    wide = [coarse.diff(dim=-1), coarse.diff(dim=-2), coarse, F.avg_pool2d(coarse, 3)]
+    return [image, across, down, *fine, *along, *wide]
 
 
 def sampler_loss(sampler: SamplerNetwork, rollout: Rollout) -> Tensor:
@@ -55,12 +67,12 @@ def sampler_loss(sampler: SamplerNetwork, rollout: Rollout) -> Tensor:
     first, second = sampler(mean.repeat(2, 1, 1), std.repeat(2, 1, 1), noise).chunk(2)
     errors = torch.stack([first - truth, second - truth, first - second, mean - truth], 1)
     scores = []
-    for view in _views(errors):
+    for view in _views(errors, border_normal(mean)):
         one, other, apart, plain = view.abs().mean((2, 3)).T
         scores.append(((one + other - apart) / (2 * plain.detach() + 2e-3)).mean())
     # The finest octave holds too little power for those scores to notice an excess in it.
     colour = F.smooth_l1_loss(lateral_octaves(first), lateral_octaves(truth))
-    return (scores[0] + torch.stack(scores).mean()) / 2 + COLOUR * colour
+    return 0.25 * scores[0] + 0.75 * torch.stack(scores).mean() + COLOUR * colour
 
 
 def sampler_job(
