@@ -17,7 +17,7 @@ from sonoloop.lines.review import review
 
 
 def figures(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Of one loop. A gross miss is over 0.15 and over 4 deviations, among 10,000 inferred pixels."""
+    """Of one loop. A gross miss is over 0.15 and 4 deviations, of 10,000 inferred pixels."""
     lit, miss = truth.max(0) > 0.02, abs(mean - truth)[std > 0]
     return {
         **averages(map(errors, mean, truth)),

@@ -55,9 +55,9 @@ def turn(environment: dict[str, str]) -> dict[str, float]:
     return json.loads(subprocess.check_output(command, env=environment)) | first
 
 
-versions = {"ms": dict(os.environ)} | {
-    "other_ms": os.environ | {"PYTHONPATH": path} for path in sys.argv[1:2]
-}
+versions = {"ms": dict(os.environ)}
+if sys.argv[1:]:
+    versions["other_ms"] = os.environ | {"PYTHONPATH": sys.argv[1]}
 turns = [{name: turn(environment) for name, environment in versions.items()} for _ in range(TURNS)]
 for case in turns[0]["ms"]:
     show(

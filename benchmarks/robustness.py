@@ -90,7 +90,7 @@ def findings() -> None:
     """From frame 10, a still mass of 4 samples by 3 lines lies anywhere that is mostly dark."""
     rng, delays, kept = np.random.default_rng(0), [], []
     for loop in [*LOOPS] * 3:
-        row, line = rng.choice(np.argwhere(loop.mean(0)[8:-12, :-2] < 0.1)) + (8, 0)
+        row, line = rng.choice(np.argwhere(loop.mean(0)[:-4, :-2] < 0.1))
         frames, mass = loop[:48].copy(), np.s_[row : row + 4, line : line + 3]
         frames[10:, *mass] = 0.6
         run = beliefs(frames)

@@ -22,3 +22,14 @@ def take(array: Array, index: Array) -> Array:
 def least(array: Array, axis: int) -> Array:
     """The minimum along `axis`, without its index."""
     return np.minimum.reduce(array, axis) if isinstance(array, np.ndarray) else array.amin(axis)
+
+
+def entries(array: Array) -> Array:
+    """An index of every entry of a batch. For a single one it is 0, which is far quicker."""
+    return 0 if len(array) == 1 else library_of(array).arange(len(array), device=array.device)
+
+
+def stack(arrays: list[Array]) -> Array:
+    """Along a new first axis. For NumPy's scalars, `np.stack` is slow."""
+    xp = library_of(arrays[0])
+    return np.array(arrays) if xp is np else xp.stack(arrays)

@@ -70,8 +70,9 @@ def information(forecast: Forecast, budget: int, rng: np.random.Generator) -> np
             covariance = forecast.covariance * _nearness(width)
             return reduce_variance(covariance, weight, budget, forecast.overdue)
         worth = (weight.diagonal() * staleness).astype(np.float32)[None] + 1e-20
-    forced = np.zeros((1, width), bool)
-    forced[0, list(forecast.overdue)] = True
+    forced = np.zeros((1, width), np.float32)
+    for line in forecast.overdue:
+        forced[0, line] = 1
     return np.asarray(best_places(worth, forced, budget, gaps)[0] + group // 2)
 
 

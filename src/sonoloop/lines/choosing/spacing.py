@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonoloop.inference.arrays import Array, least, library_of, take
+from sonoloop.inference.arrays import Array, entries, least, library_of, stack, take
 
 # Fitted to closed-loop runs on the training loops. Lengths are shares of the frame's width.
 TEMPERING = 0.7  # the exponent of a line's variance
@@ -74,18 +74,17 @@ def line_worth(variance: Array, noise: Array | None, age: Array, gaps: Gaps) -> 
 def best_places(worth: Array, overdue: Array, budget: int, gaps: Gaps) -> Array:
     """The ascending places (batch, budget) that leave least `worth` (batch, line) unexplained.
 
-    They cover the lines where `overdue` (batch, line) is true.
+    They cover the lines where `overdue` (batch, line) is 1 and not 0.
     """
-    xp = library_of(worth)
-    worth = worth / worth.sum(1)[:, None] + overdue * xp.full_like(worth, FORCED)
+    worth = worth / worth.sum(1)[:, None] + FORCED * overdue
     cost = gaps.kept @ take(worth, gaps.inside) + gaps.outside
     edges = (worth @ gaps.edges).reshape(len(worth), 2, -1)
     left, paths = edges[:, 0], []  # `left` is by the place of the latest transmit
     for _ in range(budget - 1):
         paths.append(take(left, gaps.before) + cost)
         left = least(paths[-1], 1)
-    each = xp.arange(len(worth), device=worth.device)
-    places = [(left + edges[:, 1]).argmin(1)]
+    each = entries(worth)
+    places = [(left + edges[:, 1])[each].argmin(-1)]
     for path in reversed(paths):
-        places.append(gaps.before[path[each, :, places[-1]].argmin(1), places[-1]])
-    return xp.concatenate(places[::-1]).reshape(budget, -1).T
+        places.append(gaps.before[path[each, :, places[-1]].argmin(-1), places[-1]])
+    return stack(places[::-1]).reshape(budget, -1).T

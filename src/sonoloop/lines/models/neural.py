@@ -45,6 +45,12 @@ def _correlation(width: int) -> np.ndarray:
     return np.asarray(sum(parts), np.float32)
 
 
+@lru_cache(8)
+def _unexplained(width: int) -> np.ndarray:
+    """(line, line): the share of one line's variance that is left when the other is known."""
+    return 1 - _correlation(width) ** 2
+
+
 class NeuralModel:
     """The neural filter, with the shipped weights or those in the file `weights`."""
 
@@ -77,14 +83,14 @@ class NeuralModel:
         variance: np.ndarray | None = None,
     ) -> tuple[NeuralState, LineBelief]:
         order = lines.argsort()
-        noise = np.zeros_like(columns) if variance is None else variance[:, order]
+        noise = np.zeros(columns.shape, np.float32) if variance is None else variance.take(order, 1)
         if len(lines):
-            inputs = {"lines": lines[order], "columns": columns[:, order], "noise": noise}
+            inputs = {"lines": lines[order], "columns": columns.take(order, 1), "noise": noise}
         else:  # a graph needs a line, and one that lies outside the frame tells it nothing
             blank = np.zeros((len(columns), 1), np.float32)
             inputs = {"lines": np.array([-1]), "columns": blank, "noise": blank}
         arrays, images = state.recurrence.step(state.arrays, **inputs)
-        unexplained = (1 - _correlation(len(state.phase))[lines] ** 2).prod(0)
+        unexplained = _unexplained(len(state.phase)).take(lines, 0).prod(0)
         staleness = 1 - KNOWLEDGE_KEPT * (1 - state.staleness * unexplained)
         # With one seed, a sample would return to the same invented speckle after each visit of a
         # line, and an M-mode would be dotted. So its noise is replaced where lines were fired.
@@ -103,7 +109,7 @@ class NeuralModel:
 def _forecast(state: NeuralState, images: Arrays) -> Forecast:
     mean, variance = images["forecast_mean"], images["forecast_variance"]
     spread = np.sqrt(state.staleness * (variance.sum() / variance.size))
-    covariance = _correlation(len(spread)) * spread * spread[:, None]
+    covariance = _correlation(len(spread)) * np.dot(spread[:, None], spread[None])
     return Forecast(
         state.frame, mean, variance, covariance, gaussian_draws(mean, variance, covariance)
     )

@@ -173,9 +173,9 @@ class NeuralFilter(Stored):
     def _encode(self, state: State, placement: Placement, seen: Seen, evidence: Evidence) -> Tensor:
         """The trunk's input (batch, channel, cell, cell)."""
         along = self.matching(state.mean, placement, evidence)
-        batch, channels, tall, count = along.shape
-        to_cells = placement.between.reshape(batch, count, -1, CELL).mean(3)
-        matches = (along.reshape(batch, -1, count) @ to_cells).reshape(batch, channels, tall, -1)
+        batch, channels, tall, wide = state.fine.shape
+        to_cells = placement.between.reshape(batch, -1, wide, CELL).mean(3)
+        matches = (along.reshape(batch, channels * tall, -1) @ to_cells).reshape(state.fine.shape)
         distance = (placement.offset.abs() * placement.between).sum(1, keepdim=True)
         side = (placement.offset.sign() * placement.between).sum(1, keepdim=True)
         history = torch.cat([state.freshness, placement.fired, (distance + 1).log() - 1, side], 1)
@@ -226,7 +226,8 @@ class NeuralFilter(Stored):
         std = _std(maps["log_std"].tanh()).flatten(1, 2)
         prior = placement.read(std).square()
         trust = placement.read(maps["trust"].flatten(1, 2)).clamp(-8, 8).exp()
-        trusted = (banded(prior.detach()) * trust[:, :, None]).flatten(1, 2)
+        cells = torch.arange(mean.shape[1], device=mean.device) // CELL
+        trusted = prior.detach() * trust.index_select(1, cells)
         posterior = columns + noise / (noise + trusted) * (placement.read(mean) - columns)
         posterior_std = noise.sqrt() * (prior / (prior + noise)).sqrt()
         on_lines, elsewhere = posterior @ placement.pick, 1 - placement.fired

@@ -5,7 +5,9 @@ convolves at once, and gates have layers of their own, since splitting a result 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import sub
 from typing import NamedTuple
 
 import torch
@@ -130,15 +132,8 @@ class Maps(nn.Module):
         weight, bias = self.layer.parameters()
         weight, bias = weight * self.scales[:, None, None, None], self.starts + self.scales * bias
         out = F.conv2d(features, weight, bias).reshape(-1, CELL, tall * wide)
-        parts = (
-            out.transpose(1, 2)
-            .reshape(batch, -1, tall, CELL * wide)
-            .split([*self.rows.values()], 1)
-        )
-        return {
-            name: part.reshape(batch, tall, 1, -1) if rows == 1 else part.transpose(1, 2)
-            for (name, rows), part in zip(self.rows.items(), parts, strict=True)
-        }
+        out = out.transpose(1, 2).reshape(batch, -1, tall, CELL * wide).transpose(1, 2)
+        return dict(zip(self.rows, out.split([*self.rows.values()], 2), strict=True))
 
 
 def banded(image: Tensor) -> Tensor:
@@ -157,7 +152,7 @@ def move(image: Tensor, gains: Mapping[tuple[int, int], Tensor]) -> Tensor:
     wide = torch.cat(
         [image[..., :1].expand(-1, -1, reach), image, image[..., -1:].expand(-1, -1, reach)], 2
     )
-    moved = banded(image) * (1 - torch.stack([*gains.values()]).sum(0))
+    moved = banded(image) * reduce(sub, gains.values(), 1.0)
     for (down, right), gain in gains.items():
         shifted = (
             tall.narrow(1, reach + down, depth) if down else wide.narrow(2, reach + right, width)
@@ -168,7 +163,7 @@ def move(image: Tensor, gains: Mapping[tuple[int, int], Tensor]) -> Tensor:
 
 def add_product(image: Tensor, gain: Tensor, term: Tensor) -> Tensor:
     """`image + gain * term`, in one kernel where PyTorch runs it."""
-    return image + gain * term if torch.jit.is_tracing() else image.addcmul(gain, term)  # type: ignore[attr-defined]
+    return gain * term + image if torch.jit.is_tracing() else image.addcmul(gain, term)  # type: ignore[attr-defined]
 
 
 def clip(image: Tensor) -> Tensor:
