@@ -15,9 +15,9 @@ from sonoloop.inference.arrays import Array, entries, least, library_of, stack, 
 
 # Fitted to closed-loop runs on the training loops. Lengths are shares of the frame's width.
 TEMPERING = 0.7  # the exponent of a line's variance
-SPECKLE_SHARE, SPECKLE_LENGTH, TISSUE_LENGTH = 0.3, 0.015, 0.09  # of what a line explains
-FRESH_FOR = 0.25  # times the width: the lines fired, over which a visit is forgotten
-FRESH_DISCOUNT, FRESH_LENGTH = 0.7, 0.02  # how far it lowers log-worth, and how far sideways
+SPECKLE_SHARE, SPECKLE_LENGTH, TISSUE_LENGTH = 0.8, 0.011, 0.07  # of what a line explains
+FRESH_FOR = 0.12  # times the width: the lines fired, over which a visit is forgotten
+FRESH_DISCOUNT, FRESH_LENGTH = 1.0, 0.012  # how far it lowers log-worth, and how far sideways
 WIDEST_GAP = 2.5  # times the even spacing; wider ones are never best, and cost time to weigh
 FORCED = 1e4  # the worth of an overdue line, where that of all the others sums to 1
 IMPOSSIBLE = 1e12
