@@ -93,7 +93,7 @@ class NeuralFilter(Stored):
     is_signed: Tensor
 
     def __init__(
-        self, widths: Sequence[int] = (32, 48, 96), blocks: Sequence[int] = (2, 2, 2)
+        self, widths: Sequence[int] = (32, 48, 96), blocks: Sequence[int] = (1, 2, 2)
     ) -> None:
         super().__init__(widths=list(widths), blocks=list(blocks))
         self.matching = Matching(widths[0])

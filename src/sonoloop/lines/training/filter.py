@@ -18,7 +18,7 @@ from sonoloop.training.fit import Job
 
 N = TypeVar("N", bound=Stored)
 
-SCANNERS = {  # and the share of steps that each takes part in
+SCANNERS = {  # and the share of steps that each takes part in, at 3 scanners a step
     Scanner(): 1.0,
     Scanner(noisy=0.3): 0.55,
     Scanner(budgets=(4,)): 0.25,
@@ -31,8 +31,8 @@ SCANNERS = {  # and the share of steps that each takes part in
     Scanner(budgets=(8, 8, 8, 8, 28, 28), shape=(256, 128), noisy=0.5): 0.1,
 }
 UNROLL = 6  # frames that a gradient flows back through
-EPISODES = {"cpu": 2, "cuda": 16}  # in each lane
-RATE = 3e-3
+BATCH = {"cpu": (1, 6), "cuda": (3, 16)}  # scanners in a step, and episodes on each
+RATE = 4e-3
 EASY = 6e-5  # a squared error (42 dB) below which a frame has little more to teach
 ROUNDING = 1e-6  # the variance of rounding to 8 bits
 TAILS = 30.0  # Student's degrees of freedom: nearly Gaussian, but a cut cannot swamp a step
@@ -82,9 +82,11 @@ def closed_loop_losses(
         return carried, loss(network, rollout)
 
     footage, lanes = Footage(train, others, network.device), []
+    scanners, episodes = BATCH.get(network.device.type, BATCH["cpu"])
+    scale = scanners / sum(SCANNERS.values())
     for scanner, share in SCANNERS.items():
-        loop = ClosedLoop(scanner, footage, EPISODES.get(network.device.type, 2), frames)
-        lanes.append(Lane(partial(advance, loop), loop.start(filter_of(network)), share))
+        loop = ClosedLoop(scanner, footage, episodes, frames)
+        lanes.append(Lane(partial(advance, loop), loop.start(filter_of(network)), scale * share))
     return lane_losses(network, lanes, rng)
 
 
