@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from sonoloop.files.collection import Recording
 
-OTHER_SHARE, STILL_SHARE = 0.17, 0.1  # of clips, where there are such recordings
+OTHER_SHARE, STILL_SHARE = 0.14, 0.06  # of clips, where there are such recordings
 DICE = 224  # random numbers that describe a clip
 LATTICE = 65  # points a side, between which a region's geometry is interpolated
 MASSES = 3  # in a clip that has any
@@ -189,9 +189,9 @@ def _smoothing(size: int, device: torch.device) -> Tensor:
 
 def _masses(dice: Dice, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
     """Small things that appear and then stay, which a filter must not learn to wipe away."""
-    present, sides = dice.chance(0.2), []
+    present, sides = dice.chance(0.25), []
     for size in shape:
-        middle, half = size * dice.many(MASSES, 1), 1.1 + 2.5 * dice.many(MASSES, 1) ** 2
+        middle, half = size * dice.many(MASSES, 1), 1.25 + 2 * dice.many(MASSES, 1) ** 2
         apart = (torch.arange(size, device=middle.device) - middle).abs()
         sides.append((apart < half).float() * present)
     return sides[0].mT, sides[1], (35 * dice.many(MASSES, 1) - 8).floor().clamp(min=0)

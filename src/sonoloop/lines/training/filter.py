@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 from torch import Tensor
+from torch.nn import functional as F
 
 from sonoloop.files.collection import Recording
 from sonoloop.lines.networks.filter import NeuralFilter
@@ -32,11 +33,11 @@ SCANNERS = {  # and the share of steps that each takes part in, at 3 scanners a 
 }
 UNROLL = 6  # frames that a gradient flows back through
 BATCH = {"cpu": (1, 6), "cuda": (3, 16)}  # scanners in a step, and episodes on each
-RATE = 4e-3
+RATE = 3e-3
 EASY = 6e-5  # a squared error (42 dB) below which a frame has little more to teach
 ROUNDING = 1e-6  # the variance of rounding to 8 bits
 TAILS = 30.0  # Student's degrees of freedom: nearly Gaussian, but a cut cannot swamp a step
-GROSS_ERROR, GROSS_DEVIATIONS, GROSS_COST = 0.12, 3.3, 20.0  # a miss that the belief must own to
+GROSS_ERROR, GROSS_DEVIATIONS, GROSS_COST = 0.12, 3.3, 50.0  # a miss that the belief must own to
 
 
 def log_error(image: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
@@ -49,7 +50,20 @@ def spread_loss(mean: Tensor, variance: Tensor, truth: Tensor, weight: Tensor) -
     squared, variance = (mean.detach() - truth).square(), variance + ROUNDING
     ratio = squared / variance
     gross = (ratio / GROSS_DEVIATIONS**2).clamp(min=1).log() * (squared > GROSS_ERROR**2)
-    return (weight * (variance.log() + TAILS * (ratio / TAILS).log1p() + GROSS_COST * gross)).mean()
+    return (
+        weight.clamp(max=1)
+        * (variance.log() + TAILS * (ratio / TAILS).log1p() + GROSS_COST * gross)
+    ).mean()
+
+
+def log_crps(mean: Tensor, std: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+    """The continuous ranked probability score of a logistic belief, which is near a Gaussian's.
+
+    Squared errors alone would leave a grey veil over what is nearly always black.
+    """
+    scale, miss = 0.58 * std + ROUNDING**0.5, (mean - truth).abs()
+    crps = miss + scale * (2 * F.softplus(-miss / scale) - 1)
+    return ((weight * crps).mean((-2, -1)) + 0.5 * EASY**0.5).log().mean()
 
 
 def filter_loss(network: NeuralFilter, rollout: Rollout) -> Tensor:
@@ -57,6 +71,7 @@ def filter_loss(network: NeuralFilter, rollout: Rollout) -> Tensor:
     now, then = (truth[:-1], weight[:-1]), (truth[1:], weight[1:])
     return (
         log_error(estimate.mean, *now)
+        + 0.4 * log_crps(estimate.mean, estimate.std, *now)
         + 0.05 * log_error(estimate.forecast_mean, *then)
         + 0.1 * spread_loss(estimate.mean, estimate.std.square(), *now)
         + 0.03 * spread_loss(estimate.forecast_mean, estimate.forecast_variance, *then)

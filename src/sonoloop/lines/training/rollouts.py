@@ -26,6 +26,7 @@ SCHEDULES = {"golden": 0.44, "random": 0.09, "sweep": 0.015, "equispaced": 0.015
 SCHEDULE_FRAMES = 144  # after which a schedule repeats; a Fibonacci number, for `golden`'s sake
 FOCUS_CHANCE = 0.1  # of an episode whose information policy serves a task, in a band of lines
 RESTART_CHANCE = 0.012  # a frame, besides the restarts where a recording ends
+MASS_WEIGHT = 10.0  # in a loss: to wipe away a finding is worse than to show a passing one too long
 CUT_CHANCE = 0.05  # of a restart that the filter is not told of
 
 
@@ -56,7 +57,7 @@ class Rollout(NamedTuple):
     """Consecutive frames of a batch. Images are (time, episode, depth, line)."""
 
     truth: Tensor  # has one frame more, for the last forecast
-    weight: Tensor  # of each pixel in a loss: 0 on a mass that no line has crossed, 2 on others
+    weight: Tensor  # of each pixel in a loss: 0 on a mass that no line has crossed
     estimate: Estimate
     fired: Tensor  # (time, episode, line)
 
@@ -200,8 +201,8 @@ def _weight(clips: Clips, times: Tensor, waited: Tensor) -> Tensor:
     shown_for = times[..., None, None] - clips.mass_start
     waited = torch.cat([waited, waited[-1:] + 1])[:, :, None]
     crossed = ((waited <= shown_for) * clips.mass_lines).amax(-1, keepdim=True)
-    extra = clips.mass_rows @ (clips.mass_lines * (shown_for >= 0) * (2 * crossed - 1))
-    return (1 + extra).clamp(0, 2)
+    extra = clips.mass_rows @ (clips.mass_lines * (shown_for >= 0) * (MASS_WEIGHT * crossed - 1))
+    return (1 + extra).clamp(0, MASS_WEIGHT)
 
 
 def _schedule(name: str, budget: int, actions: Actions) -> list[np.ndarray]:

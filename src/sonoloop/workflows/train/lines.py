@@ -30,7 +30,7 @@ def train_line_model(
 ) -> dict[str, Any]:
     """Fits a `kind` model to the recordings in `data`, new or from the weights `start`.
 
-    `stills` are set in motion, and make a tenth of the clips. `others` make a sixth: it is a
+    `stills` are set in motion, and make 6% of the clips. `others` make 14%: it is a
     folder of recordings of other views, or a JSON file that gives each one's region, as
     `{"lung.mp4": {"geometry": "sector:..."}}`. A sampler or a smoother learns behind the filter
     in the file `line_filter`, or the shipped one.
