@@ -26,7 +26,7 @@ SCHEDULES = {"golden": 0.44, "random": 0.09, "sweep": 0.015, "equispaced": 0.015
 SCHEDULE_FRAMES = 144  # after which a schedule repeats; a Fibonacci number, for `golden`'s sake
 FOCUS_CHANCE = 0.1  # of an episode whose information policy serves a task, in a band of lines
 RESTART_CHANCE = 0.012  # a frame, besides the restarts where a recording ends
-MASS_WEIGHT = 10.0  # in a loss: to wipe away a finding is worse than to show a passing one too long
+MASS_WEIGHT = 6.0  # in a loss: to wipe away a finding is worse than to show a passing one too long
 CUT_CHANCE = 0.05  # of a restart that the filter is not told of
 
 
