@@ -65,13 +65,11 @@ def test_training_fires_the_lines_that_the_agent_does(small, footage, budget, gr
 
 
 def test_the_smoothers_graph_is_its_network():
-    network = shaken(SmootherNetwork((16, 32), (1, 1)))
-    means = beating(3, (13, 30))
-    smoothed = Smoother(network.to_file())([(mean, mean / 10) for mean in means])
-    state = network.start(torch.zeros(1, 13, 30))[0]
-    for mean, expected in zip(torch.tensor(means).flip(0), smoothed[::-1], strict=True):
-        state, images = network(state, mean[None], mean[None] / 10)
-        np.testing.assert_allclose(torch.cat(images)[:, :13, :30], expected, atol=1e-4)
+    network = shaken(SmootherNetwork((16, 32)))
+    means = beating(6, (13, 30)).reshape(2, 3, 13, 30)
+    smoothed = Smoother(network.to_file())(*([(x, x / 10) for x in each] for each in means))
+    expected = network(torch.tensor(means[None]), torch.tensor(means[None] / 10))
+    np.testing.assert_allclose(smoothed, torch.cat(expected), atol=1e-4)
 
 
 def test_clips_run_from_frozen_to_three_times_as_fast(footage):

@@ -17,9 +17,11 @@ from sonoloop.lines.models.catalogue import load_model
 from sonoloop.lines.specification import AgentSpec
 from sonoloop.settings import checked
 
+Images = tuple[np.ndarray, np.ndarray]  # a mean and a standard deviation
+
 LOOK_AHEAD = 16  # frames; later ones add under 0.01 dB at 7 of 112 lines
 BLOCK = 3  # times the look-ahead: the frames that are finished together
-WINDOW_SAMPLES = 2**25  # in the frames that are held at once, unless a lag asks for more
+WINDOW_SAMPLES = 2**24  # in the frames that are held at once, unless a lag asks for more
 SHARED_ERROR = 0.6  # the correlation between the errors of a forward and a backward pass
 
 
@@ -30,20 +32,12 @@ class Review(NamedTuple):
     std: np.ndarray
 
 
-class Filtered(NamedTuple):
-    """One frame as it was seen live, and the measurement that it was made from."""
-
-    mean: np.ndarray
-    std: np.ndarray
-    measurement: Measurement
-
-
 @runtime_checkable
-class Smoothing(Protocol):
-    """A line model with hindsight of its own. Any other is run backwards in time."""
+class Merging(Protocol):
+    """A line model that merges a forward and a backward pass better than their precisions do."""
 
-    def smooth(self, frames: Sequence[Filtered]) -> Sequence[tuple[np.ndarray, np.ndarray]]:
-        """The mean and std of each of some consecutive `frames`, given the later ones of them."""
+    def merge(self, forward: Sequence[Images], backward: Sequence[Images]) -> Images:
+        """One frame, from each pass's mean and std in the frame before, this one and the next."""
 
 
 @runtime_checkable
@@ -52,7 +46,7 @@ class StreamSmoothing(Protocol):
 
     def smooth_stream(
         self, measurements: Iterable[Measurement], shape: tuple[int, ...], lag: int | None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    ) -> Iterator[Images]:
         """The mean and std of each frame in turn, given `lag` later ones, or all that matter."""
 
 
@@ -114,42 +108,52 @@ def review_stream(
     room = max(WINDOW_SAMPLES // prod(shape), 4)
     ahead = min(LOOK_AHEAD, room // 2) if lag is None else int(lag)
     block = min(BLOCK * ahead, room - ahead) if lag is None else 1
-    return _windows(_filtered(measurements, shape, model), model, block, ahead)
+    return _in_windows(_beliefs(measurements, shape, model), model, block, ahead)
 
 
-def _windows(
-    live: Iterator[Filtered], model: LineModel, block: int, ahead: int
-) -> Iterator[Review]:
-    smooth = model.smooth if isinstance(model, Smoothing) else lambda x: both_ways(model, x)
-    window: list[Filtered] = []
-    while window := [*window, *islice(live, block + ahead - len(window))]:
-        done = block if len(window) == block + ahead else len(window)
-        images = smooth(window) if len(window) > 1 else [window[0][:2]]
-        yield from (Review(*image) for image in images[:done])
-        window = window[done:]
-
-
-def _filtered(
+def _beliefs(
     measurements: Iterable[Measurement], shape: tuple[int, ...], model: LineModel
-) -> Iterator[Filtered]:
-    """What an agent believed of each frame."""
+) -> Iterator[tuple[Measurement, Review]]:
+    """What an agent would believe after each measurement."""
     state, forecast = model.start(shape, np.random.default_rng(0))
     surprise = 1.0
     for measurement in measurements:
         surprise = innovation_ratio(surprise, forecast, measurement)
         state, belief = update(model, state, measurement)
         forecast = belief.forecast
-        yield Filtered(belief.mean, inflate_variance(belief, surprise).std, measurement)
+        yield measurement, Review(belief.mean, inflate_variance(belief, surprise).std)
 
 
-def both_ways(model: LineModel, frames: Sequence[Filtered]) -> list[Review]:
-    """Runs `model` backwards over `frames`, and weighs the two passes by their precision."""
-    shape, merged = frames[0].mean.shape, []
-    backward = _filtered((frame.measurement for frame in reversed(frames)), shape, model)
-    for live, later in zip(reversed(frames), backward, strict=True):
-        share = live.std**2 / (live.std**2 + later.std**2 + 1e-12)  # of the backward pass
-        one, other = (1 - share) * live.std, share * later.std
-        std = np.minimum(np.sqrt(one**2 + other**2 + 2 * SHARED_ERROR * one * other), live.std)
-        merged.append(Review(live.mean + share * (later.mean - live.mean), std))
-    merged[0] = Review(frames[-1].mean, frames[-1].std)  # nothing comes after the last
-    return merged[::-1]
+def _in_windows(
+    live: Iterator[tuple[Measurement, Review]], model: LineModel, block: int, ahead: int
+) -> Iterator[Review]:
+    """Finishes `block` frames at a time, with a backward pass that starts `ahead` frames on."""
+    merge = model.merge if isinstance(model, Merging) else by_precision
+    window: list[tuple[Measurement, Review]] = []
+    first = 0  # 1 once the window starts with the last frame that was finished
+    while len(window := [*window, *islice(live, first + block + ahead - len(window))]) > first:
+        measurements, forward = zip(*window, strict=True)
+        backward = (
+            [images for _, images in _beliefs(measurements[::-1], forward[0].mean.shape, model)][
+                ::-1
+            ]
+            if len(window) > first + 1
+            else []
+        )
+        end = first + block if len(window) == first + block + ahead else len(window)
+        for time in range(first, end):
+            if time == len(window) - 1:  # nothing comes after it
+                yield Review(*np.array(forward[time]))
+            else:
+                around = max(time - 1, 0), time, time + 1
+                yield Review(*merge([forward[n] for n in around], [backward[n] for n in around]))
+        window, first = window[end - 1 :], 1
+
+
+def by_precision(forward: Sequence[Images], backward: Sequence[Images]) -> Images:
+    """`Merging.merge` for any model: each pixel leans to the pass that is surer of it."""
+    (mean, std), (later_mean, later_std) = forward[1], backward[1]
+    share = std**2 / (std**2 + later_std**2 + 1e-12)  # of the backward pass
+    one, other = (1 - share) * std, share * later_std
+    merged_std = np.sqrt(one**2 + other**2 + 2 * SHARED_ERROR * one * other)
+    return mean + share * (later_mean - mean), np.minimum(merged_std, std)

@@ -1,5 +1,6 @@
 """The default line model. `lines.networks.filter` defines its network."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from sonoloop.lines.belief import Forecast, LineBelief, gaussian_draws
 from sonoloop.lines.models.recurrent import Arrays, Recurrence, open_network
 from sonoloop.lines.models.sampler import Sampler
+from sonoloop.lines.models.smoother import Images, Smoother
 from sonoloop.networks.storage import ModelFile
 
 if TYPE_CHECKING:
@@ -66,6 +68,15 @@ class NeuralModel:
     def sampler(self) -> Sampler:
         """What draws the beliefs' samples. Assign another to replace the shipped one."""
         return Sampler(None, self.device)
+
+    @cached_property
+    def smoother(self) -> Smoother:
+        """What merges two passes for `review`. Assign another to replace the shipped one."""
+        return Smoother(None, self.device)
+
+    def merge(self, forward: Sequence[Images], backward: Sequence[Images]) -> Images:
+        """See `lines.review.Merging`."""
+        return self.smoother(forward, backward)
 
     def start(
         self, shape: tuple[int, ...], rng: np.random.Generator

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sonoloop.lines.models.recurrent import Recurrence, open_network
+from sonoloop.lines.models.recurrent import open_network, threads_for
 from sonoloop.networks.storage import ModelFile
 
 if TYPE_CHECKING:
@@ -27,11 +27,17 @@ class Smoother:
     def __init__(self, weights: str | Path | ModelFile | None = None, device: str = "cpu") -> None:
         self.network = open_network("smoother", weights, _definition, device)
 
-    def __call__(self, live: Sequence[Images]) -> list[Images]:
-        """The mean and std (depth, line) of each of the `live` frames, given the later ones."""
-        recurrence = Recurrence(self.network, live[0][0].shape)
-        state, smoothed = recurrence.start()[0], []
-        for mean, std in reversed(live):
-            state, images = recurrence.step(state, mean=mean, std=std)
-            smoothed.append((images["smoothed_mean"], images["smoothed_std"]))
-        return smoothed[::-1]
+    def __call__(self, forward: Sequence[Images], backward: Sequence[Images]) -> Images:
+        """A frame's mean and std (depth, line), from a forward and a backward pass of a filter.
+
+        Each pass gives its mean and std in the frame before, this frame, and the frame after.
+        """
+        means, stds = (
+            np.array([[[x[n] for x in forward], [x[n] for x in backward]]]) for n in (0, 1)
+        )
+        depth, width = means.shape[3:]
+        function = self.network.function(
+            threads=threads_for(forward[0][0]), depth=depth, width=width
+        )
+        result = function(means=means, stds=stds)
+        return result["mean"][0], result["std"][0]

@@ -1,8 +1,8 @@
-"""Hindsight for the neural filter: a recurrent network that runs backwards over its beliefs.
+"""Hindsight for the neural filter: a network that merges a forward and a backward pass.
 
-As in the Rauch-Tung-Striebel smoother, each frame's live belief is corrected by the smoothed belief
-of the frame after it. The network moves that later frame back in time, and weighs the two. It sees
-only means and deviations, so it serves any weights of the filter.
+The live belief lags behind the tissue, and that of a pass from the last frame to the first runs
+ahead of it. The network starts from their precision-weighted mean, and corrects it by how each pass
+changes into the neighbouring frames. It sees only means and deviations, so it serves any filter.
 """
 
 from collections.abc import Sequence
@@ -10,135 +10,98 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from sonoloop.lines.networks.recurrent import recurrent_entry_points
-from sonoloop.lines.networks.trunk import CELL, Map, Maps, Trunk, add_product, banded, clip, move
+from sonoloop.lines.networks.trunk import CELL, Map, Maps, add_product, banded, clip, move
 from sonoloop.networks.export import EntryPoint
+from sonoloop.networks.unet import UNet
 from sonoloop.networks.weights import Stored
 
 CONTRAST = 8.0  # brings differences between images to about unit size
 SMALLEST_STD = 2e-3  # half a grey level, added so that a measured pixel's logarithm is finite
 USUAL_LOG_STD = -4.0
 NEAREST = ((0, -1), (0, 1), (-1, 0), (1, 0))  # (depth, line)
-NEAR = (*NEAREST, (0, -2), (0, 2))
+NEAR = (*NEAREST, (0, -3), (0, 3))
+
+
+class Changes(NamedTuple):
+    """Each pass's mean in a neighbouring frame, less its mean in this one."""
+
+    forward_after: Tensor
+    backward_before: Tensor
+    forward_before: Tensor
+    backward_after: Tensor
+
+
 MAPS = {
-    **{f"later from {offset}": Map(0.0, 0.3) for offset in NEAREST},
-    **{f"difference from {offset}": Map(0.0, 0.3) for offset in NEAR},
-    "to_surest": Map(0.0, 0.5),
-    "revision": Map(0.0, 0.5),
-    "down": Map(0.0, 1.5, CELL),  # pixels
-    "right": Map(0.0, 1.5, CELL),
-    "keep_live": Map(0.5, 1.0, CELL),  # a logit
+    **{f"mean from {offset}": Map(0.0, 0.3) for offset in NEAR},
+    **{f"disagreement from {offset}": Map(0.0, 0.3) for offset in NEAREST},
+    **{name: Map(0.15, 0.5) for name in Changes._fields[:2]},
+    **{name: Map(0.0, 0.5) for name in Changes._fields[2:]},
+    "backward_share": Map(0.0, 1.0, CELL),  # added to the logit that the precisions give
     "detail": Map(0.0, 0.1, CELL),
-    "log_shrink": Map(-0.1, 0.5, CELL),  # of the deviation
+    "log_shrink": Map(0.15, 0.5, CELL),  # of the deviation that independent passes would leave
 }
-
-
-class State(NamedTuple):
-    """Of the frame after. Images are (batch, depth, line), enlarged as the filter's are."""
-
-    mean: Tensor  # smoothed
-    log_std: Tensor  # smoothed, less USUAL_LOG_STD
-    revision: Tensor  # the smoothed mean less the live one
-    surest: Tensor  # each pixel as it was where it is best known, among the next few frames
-    surest_log_std: Tensor
-    begun: Tensor  # (batch, 1, 1): 0 at the last frame, which has none after it
-    fine: Tensor  # the trunk's memories
-    coarse: Tensor
-
-
-class Smoothed(NamedTuple):
-    smoothed_mean: Tensor
-    smoothed_std: Tensor
-
-
-def _log(std: Tensor) -> Tensor:
-    return (std + SMALLEST_STD).log() - USUAL_LOG_STD
 
 
 class SmootherNetwork(Stored):
     kind = "smoother"
 
-    def __init__(
-        self, widths: Sequence[int] = (48, 64, 96), blocks: Sequence[int] = (3, 3, 2)
-    ) -> None:
-        super().__init__(widths=list(widths), blocks=list(blocks))
-        self.from_images = nn.Conv2d(8, widths[0], CELL, CELL)
-        self.trunk = Trunk(widths, blocks)
+    def __init__(self, widths: Sequence[int] = (32, 48, 64)) -> None:
+        super().__init__(widths=list(widths))
+        self.from_images = nn.Conv2d(7 + len(Changes._fields), widths[0], CELL, CELL)
+        self.unet = UNet(widths, inners=[16 * -(-width // 32) for width in widths])
         self.maps = Maps(widths[0], MAPS)
 
-    def start(self, blank: Tensor) -> tuple[State, Smoothed]:
-        """The state after the last frame, for frames like `blank` (batch, depth, line)."""
-        zero = self.trunk.enlarged(blank)
-        state = State(zero, zero, zero, zero, zero, zero[:, :1, :1], *self.trunk.start(zero))
-        return state, Smoothed(zero, zero)
+    def forward(self, means: Tensor, stds: Tensor) -> tuple[Tensor, Tensor]:
+        """A frame's mean and deviation (batch, depth, line), from both passes' beliefs.
 
-    def forward(self, later: State, mean: Tensor, std: Tensor) -> tuple[State, Smoothed]:
-        """One frame back, from its live `mean` and `std` (batch, depth, line)."""
-        rows, lines = (torch.arange(n, device=mean.device) for n in later.mean.shape[1:])
-        mean, std = (
-            x.index_select(1, rows.clamp(max=x.shape[1] - 1)).index_select(
-                2, lines.clamp(max=x.shape[2] - 1)
-            )
-            for x in (mean, std)
+        Those are (batch, pass, frame, depth, line): the forward pass and then the backward one,
+        each in the frame before, this frame, and the frame after.
+        """
+        depth, width = means.shape[3:]
+        means, stds = _whole_cells(means), _whole_cells(stds)
+        (before, forward, after), (back_before, backward, back_after) = (
+            x.unbind(1) for x in means.unbind(1)
         )
-        log_std = _log(std)
-        after = add_product(mean, later.begun, later.mean - mean)
-        to_surest = later.begun * (later.surest - mean)
-        differences = (CONTRAST * x for x in (after - mean, later.revision, to_surest))
+        changes = Changes(
+            after - forward, back_before - backward, before - forward, back_after - backward
+        )
+        log_stds = (stds + SMALLEST_STD).log() - USUAL_LOG_STD
+        (_, log_forward, log_after), (log_before, log_backward, _) = (
+            x.unbind(1) for x in log_stds.unbind(1)
+        )
+        forward_std, backward_std = stds[:, 0, 1], stds[:, 1, 1]
+        free = forward_std / (forward_std + 0.1 * SMALLEST_STD)  # 0 on a pixel that is known
+        disagreement, odds = backward - forward, 2 * (log_forward - log_backward)
         seen = [
-            3 * mean,
-            log_std,
-            later.log_std,
-            later.surest_log_std,
-            (SMALLEST_STD / (std + SMALLEST_STD)),
-            *differences,
+            3 * add_product(forward, odds.sigmoid(), disagreement),
+            *(log_forward, odds, log_after - log_forward, log_before - log_backward, 1 - free),
+            *(CONTRAST * image for image in (disagreement, *changes)),
         ]
-        features, fine, coarse = self.trunk(
-            self.from_images(torch.stack(seen, 1)) + later.fine, later.fine, later.coarse
-        )
-        maps = self.maps(features)
+        maps = self.maps(self.unet(self.from_images(torch.stack(seen, 1))))
 
-        moved = _warp(after, maps["down"], maps["right"], rows, lines)
-        moved = move(moved, {x: maps[f"later from {x}"] for x in NEAREST})
-        difference = mean - moved.flatten(1, 2)
-        spread = move(difference, {x: maps[f"difference from {x}"] for x in NEAR}) - banded(
-            difference
-        )
-        keep = (maps["keep_live"] - 0.5 * banded(log_std - later.log_std.detach())).sigmoid()
-        new = add_product(moved + spread + maps["detail"], keep, banded(difference))
-        new = add_product(new, maps["to_surest"], banded(to_surest))
-        new = add_product(new, maps["revision"], banded(later.revision)).flatten(1, 2)
-
-        # A measured pixel stays as it is, and so does the last frame.
-        free = later.begun * std / (std + SMALLEST_STD)
-        revision = free * (clip(new) - mean)
-        mean = mean + revision
-        std = std * (later.begun * maps["log_shrink"].flatten(1, 2).clamp(-5, 3)).exp()
-        surest, surest_log_std = _surest(later, mean, log_std)
-        state = State(
-            mean, _log(std), revision, surest, surest_log_std, later.begun * 0 + 1, fine, coarse
-        )
-        return state, Smoothed(mean, std)
+        share = (odds + maps["backward_share"].flatten(1, 2)).sigmoid()
+        mean = add_product(forward, share, disagreement)
+        mean = move(mean, {offset: maps[f"mean from {offset}"] for offset in NEAR})
+        moved = move(disagreement, {x: maps[f"disagreement from {x}"] for x in NEAREST})
+        mean = mean + maps["detail"] + moved - banded(disagreement)
+        for name, change in changes._asdict().items():
+            mean = add_product(mean, maps[name], banded(change))
+        mean = add_product(forward, free, clip(mean.flatten(1, 2)) - forward)
+        std = forward_std * backward_std / (forward_std**2 + backward_std**2 + 1e-12).sqrt()
+        std = std * maps["log_shrink"].flatten(1, 2).clamp(-3, 3).exp()
+        return mean[:, :depth, :width], std[:, :depth, :width]
 
     def entry_points(self) -> dict[str, EntryPoint]:
-        """`start` and `step`, as `lines.models.recurrent` runs them."""
-        inputs = {
-            name: (torch.rand(1, 21, 40), (None, "depth", "width")) for name in ("mean", "std")
-        }
-        return recurrent_entry_points(self, torch.zeros(1, 21, 40), inputs)
+        axes = None, None, None, "depth", "width"
+        inputs = {name: (torch.rand(1, 2, 3, 21, 38), axes) for name in ("means", "stds")}
+        return {"forward": EntryPoint(self.forward, inputs, ["mean", "std"])}
 
 
-def _warp(image: Tensor, down: Tensor, right: Tensor, rows: Tensor, lines: Tensor) -> Tensor:
-    """Reads `image` at `banded` displacements in pixels."""
-    places = ((right.flatten(1, 2) + lines, lines), (down.flatten(1, 2) + rows[:, None], rows))
-    grid = [(place * (2 / axis.max().float()) - 1).clamp(-1, 1) for place, axis in places]
-    return F.grid_sample(image[:, None], torch.stack(grid, -1), align_corners=True).squeeze(1)
-
-
-def _surest(later: State, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
-    """Keeps the last value of each pixel until one comes that is about as sure, given its age."""
-    aged = later.surest_log_std + 0.3 + 10 * (1 - later.begun)
-    share = (4 * (aged - log_std)).sigmoid()
-    return add_product(later.surest, share, mean - later.surest), torch.minimum(aged, log_std)
+def _whole_cells(images: Tensor) -> Tensor:
+    """Repeats the last row and line until both sides are a multiple of CELL."""
+    for axis in (3, 4):
+        size = images.shape[axis]
+        index = torch.arange((size + CELL - 1) // CELL * CELL, device=images.device)
+        images = images.index_select(axis, index.clamp(max=size - 1))
+    return images

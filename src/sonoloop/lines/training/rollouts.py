@@ -59,7 +59,7 @@ class Rollout(NamedTuple):
     truth: Tensor  # has one frame more, for the last forecast
     weight: Tensor  # of each pixel in a loss: 0 on a mass that no line has crossed
     estimate: Estimate
-    fired: Tensor  # (time, episode, line)
+    measured: list[tuple[Tensor, Tensor, Tensor]]  # each frame's lines, columns and noise
 
 
 class ClosedLoop:
@@ -105,7 +105,7 @@ class ClosedLoop:
         focus, (level, usual, heavy) = self._focus(dice), self._noise(dice, clips.frames)
         white = torch.randn_like(clips.frames)
         white = torch.where(dice.chance(0.25), (white + white.roll(1, -1)) / 2**0.5, white)
-        estimates, waits = [], []
+        estimates, waits, measured = [], [], []
         for step in range(self.frames):
             if budget := self.scanner.budgets[step % len(self.scanner.budgets)]:
                 chosen = self.choose(episodes, budget, level**2, focus)
@@ -119,14 +119,15 @@ class ClosedLoop:
                 x[step].gather(2, index) for x in (clips.frames, usual if budget else heavy, white)
             )
             columns = (truth + deviation * error).clamp(0, 1)
-            state, estimate = network(state, lines, columns, deviation**2)
+            measured.append((lines, columns, deviation**2))
+            state, estimate = network(state, *measured[-1])
             estimate = Estimate(*(x[:, : index.shape[1], : len(self.position)] for x in estimate))
-            episodes = self.observe(episodes, lines, columns, deviation**2, estimate)
+            episodes = self.observe(episodes, *measured[-1], estimate)
             estimates.append(estimate)
             waits.append(episodes.waited)
         waited = torch.stack(waits)
         stacked = Estimate(*map(torch.stack, zip(*estimates, strict=True)))
-        rollout = Rollout(clips.frames, _weight(clips, times, waited), stacked, waited == 0)
+        rollout = Rollout(clips.frames, _weight(clips, times, waited), stacked, measured)
         return [x.detach() for x in (*episodes._replace(ended=clips.ended), *state)], rollout
 
     def choose(self, episodes: Episodes, budget: int, noise: Tensor, focus: Tensor) -> Tensor:

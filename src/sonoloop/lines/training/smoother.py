@@ -1,6 +1,7 @@
 """How the smoother is trained: on the beliefs that a filter forms in the closed loop."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +13,35 @@ from sonoloop.lines.models.neural import NeuralModel
 from sonoloop.lines.models.smoother import Smoother
 from sonoloop.lines.networks.filter import NeuralFilter
 from sonoloop.lines.networks.smoother import SmootherNetwork
-from sonoloop.lines.training.filter import closed_loop_losses, log_error, spread_loss
+from sonoloop.lines.review import review
+from sonoloop.lines.training.filter import closed_loop_losses, log_crps, log_error, spread_loss
 from sonoloop.lines.training.rollouts import Rollout
-from sonoloop.lines.training.validation import Validation, beliefs_of, scores
+from sonoloop.lines.training.validation import SHAPE, Validation, beliefs_of, scores
 from sonoloop.training.fit import Job
 
-FRAMES = 9  # that it runs back over, so it learns every lag up to 8
+FRAMES = 8  # that the backward pass runs over
+LAGS = (1, 2, 4, 5, 6)  # the frames that are learned on, counted from the last
+ALONE_CHANCE = 0.03  # that a frame has none before it, as the first of a loop
 RATE = 4e-3
 
 
-def smoother_loss(network: SmootherNetwork, rollout: Rollout) -> Tensor:
+def smoother_loss(fixed: NeuralFilter, network: SmootherNetwork, rollout: Rollout) -> Tensor:
     live = rollout.estimate
-    depth, width = live.mean.shape[2:]
-    state, smoothed = network.start(live.mean[0])[0], []
-    for time in reversed(range(len(live.mean))):
-        state, images = network(state, live.mean[time], live.std[time])
-        smoothed.append(images)
-    mean, std = (torch.stack(x[:0:-1])[..., :depth, :width] for x in zip(*smoothed, strict=True))
-    target = rollout.truth[:-2], rollout.weight[:-2]
-    return log_error(mean, *target) + 0.1 * spread_loss(mean, std.square(), *target)
+    _, batch, depth, width = live.mean.shape
+    state, backward = fixed.start(live.mean[0])[0], []
+    for measured in reversed(rollout.measured):
+        state, estimate = fixed(state, *measured)
+        backward.insert(0, torch.stack(estimate[:2], 1)[..., :depth, :width])
+    passes = torch.stack([torch.stack(live[:2], 2), torch.stack(backward)], 3)
+    times, triples = [FRAMES - 1 - lag for lag in LAGS], []
+    for time in times:
+        alone = torch.rand(batch, 1, 1, 1, 1, device=passes.device) < ALONE_CHANCE
+        before = torch.where(alone, passes[time], passes[max(time - 1, 0)])
+        triples.append(torch.stack([before, passes[time], passes[time + 1]], 3))
+    mean, std = network(*torch.cat(triples).unbind(1))
+    target = [torch.cat([x[time] for time in times]) for x in (rollout.truth, rollout.weight)]
+    spread = 0.4 * log_crps(mean, std, *target) + 0.1 * spread_loss(mean, std.square(), *target)
+    return log_error(mean, *target) + spread
 
 
 def smoother_job(
@@ -42,15 +53,19 @@ def smoother_job(
 ) -> Job[SmootherNetwork]:
     """Trains behind the filter in the file `line_filter`, or the shipped one."""
     validation, model = Validation(held_out), NeuralModel(line_filter)
-    live = [[(b.mean, b.std) for b in beliefs_of(model, loop)] for loop in validation.loops]
+    stored = [
+        [(b.lines, f[:, b.lines]) for b, f in zip(beliefs_of(model, loop), loop, strict=True)]
+        for loop in validation.loops
+    ]
 
     def losses(network: SmootherNetwork, rng: np.random.Generator) -> Iterator[Tensor]:
         fixed = NeuralFilter.load(line_filter, network.device)
-        return closed_loop_losses(network, smoother_loss, train, others, FRAMES, rng, fixed)
+        loss = partial(smoother_loss, fixed)
+        return closed_loop_losses(network, loss, train, others, FRAMES, rng, fixed)
 
     def validate(network: SmootherNetwork) -> dict[str, float]:
-        smoother = Smoother(validation.file_of(network))
-        mean, std = np.concatenate([smoother(frames) for frames in live]).swapaxes(0, 1)
+        model.smoother = Smoother(validation.file_of(network))
+        mean, std = np.hstack([review(measured, SHAPE, model=model) for measured in stored])
         return scores(mean, std, np.concatenate(validation.loops))
 
     return Job(SmootherNetwork.for_training(start), losses, validate, RATE / (6 if start else 1))
