@@ -22,6 +22,7 @@ from sonoloop.networks.weights import Stored
 FIRST_MEAN = 0.15  # about the mean of an echo picture
 CONTRAST = 8.0  # brings differences between images to about unit size
 USUAL_LOG_STD, LOG_STD_RANGE = -4.0, 3.5  # so a deviation lies between 0.0006 and 0.6
+DARK_WIDENING, UNSURE_STD, BRIGHT = 0.4, 0.015, 0.5  # fitted on training loops, after training
 FRESHNESS_KEPT = (0.5, 0.85, 0.97)  # each frame, by three measures of how lately a line was fired
 NEIGHBOURS = ((0, -1), (0, 1), (-1, 0), (1, 0), (0, -3), (0, 3), (-2, 0), (2, 0))  # (depth, line)
 # How each correction spreads from a fired line at the start of training: the lines over which it
@@ -84,6 +85,15 @@ SEEN_SCALES = Seen(3.0, 3.0, CONTRAST, CONTRAST, CONTRAST, CONTRAST)  # type: ig
 
 def _std(scaled_log_std: Tensor) -> Tensor:
     return torch.exp(LOG_STD_RANGE * scaled_log_std + USUAL_LOG_STD)
+
+
+def _allow_for_echoes(mean: Tensor, std: Tensor) -> Tensor:
+    """Widens the deviation where the mean is dark but unsure.
+
+    Errors there are not Gaussian: most are small, but a leaflet may swing in between two lines.
+    """
+    unsure = (std * (1 / UNSURE_STD) - 1).clamp(0, 1)
+    return add_product(std, std * unsure, (DARK_WIDENING - mean * (DARK_WIDENING / BRIGHT)).relu())
 
 
 class NeuralFilter(Stored):
@@ -149,6 +159,7 @@ class NeuralFilter(Stored):
         log_std = (maps["log_std"] + maps["growth"]).tanh().flatten(1, 2)
         variance = torch.exp(2 * LOG_STD_RANGE * log_std + 2 * USUAL_LOG_STD)
         state = State(mean, log_std, held, background.flatten(1, 2), freshness, fine, coarse)
+        std = std if self.training else _allow_for_echoes(mean, std)
         return state, Estimate(mean, std, forecast.flatten(1, 2), variance)
 
     def _compare(

@@ -18,7 +18,7 @@ from sonoloop.files.collection import Recording
 OTHER_SHARE, STILL_SHARE = 0.14, 0.06  # of clips, where there are such recordings
 DICE = 224  # random numbers that describe a clip
 LATTICE = 65  # points a side, between which a region's geometry is interpolated
-MASSES = 3  # in a clip that has any
+MASS_CHANCE, MASSES = 0.25, 3  # that a clip has small still masses, and how many
 SPECKLE_FRAMES = 64
 
 
@@ -84,7 +84,9 @@ class Footage:
         first = torch.randint(30, (count,), device=time.device)
         return self.clips(Dice(self.roll(count)), (first + time).float(), shape).frames
 
-    def clips(self, dice: Dice, times: Tensor, shape: tuple[int, int]) -> Clips:
+    def clips(
+        self, dice: Dice, times: Tensor, shape: tuple[int, int], masses: float = 0.0
+    ) -> Clips:
         """Frames of `shape` at `times` (time, clip), which count from each clip's start."""
         which = torch.searchsorted(self.bounds, dice.many(1)[:, 0].contiguous())
         sizes = self.sizes[which].T[..., None, None]
@@ -108,7 +110,7 @@ class Footage:
         grain = dice.uniform(0, 0.06) * dice.chance(0.05 + 0.4 * still)
         frames = frames + grain * speckle * (5 * frames).clamp(max=1)
 
-        rows, lines, start = _masses(dice, shape)
+        rows, lines, start = _masses(dice, shape, masses)
         cover = (rows @ (lines * (times >= start))).clamp(max=1)
         frames = frames.lerp(dice.uniform(0.25, 0.9), cover).clamp(0, 1)
         return Clips(frames, rows, lines, start, ((position[-1] >= length) & ~still)[:, 0, 0])
@@ -187,9 +189,9 @@ def _smoothing(size: int, device: torch.device) -> Tensor:
     return (-1.5 * apart**2).softmax(1)
 
 
-def _masses(dice: Dice, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
+def _masses(dice: Dice, shape: tuple[int, int], chance: float) -> tuple[Tensor, Tensor, Tensor]:
     """Small things that appear and then stay, which a filter must not learn to wipe away."""
-    present, sides = dice.chance(0.25), []
+    present, sides = dice.chance(chance), []
     for size in shape:
         middle, half = size * dice.many(MASSES, 1), 1.25 + 2 * dice.many(MASSES, 1) ** 2
         apart = (torch.arange(size, device=middle.device) - middle).abs()

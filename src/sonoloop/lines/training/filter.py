@@ -1,6 +1,7 @@
 """How the neural filter is trained and validated."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
@@ -24,16 +25,22 @@ SCANNERS = {  # and the share of steps that each takes part in, at 3 scanners a 
     Scanner(noisy=0.3): 0.55,
     Scanner(budgets=(4,)): 0.25,
     Scanner(group=4, noisy=0.25): 0.45,
-    Scanner(budgets=(12, 5, 2, 9, 20, 6)): 0.22,
-    Scanner(budgets=(14, 14, 14, 28, 28, 56)): 0.1,
-    Scanner(budgets=(0, 7, 0, 0, 7, 7), group=4, noisy=1.0): 0.15,
+    Scanner(budgets=(12, 5, 2, 9)): 0.22,
+    Scanner(budgets=(14, 14, 14, 28)): 0.1,
+    Scanner(budgets=(0, 7, 0, 0), group=4, noisy=1.0): 0.15,
     Scanner(budgets=(14,), shape=(64, 224)): 0.08,
     Scanner(budgets=(2, 3, 4), group=2, shape=(90, 56)): 0.1,
-    Scanner(budgets=(8, 8, 8, 8, 28, 28), shape=(256, 128), noisy=0.5): 0.1,
+    Scanner(budgets=(8,), shape=(256, 128), noisy=0.5): 0.1,
 }
-UNROLL = 6  # frames that a gradient flows back through
-BATCH = {"cpu": (1, 6), "cuda": (3, 16)}  # scanners in a step, and episodes on each
-RATE = 3e-3
+# A filter that has learned to keep a mass needs few reminders, so fine-tuning shows it fewer, and
+# more of the usual budget, with and without noise.
+FINE_TUNING_SCANNERS = {
+    replace(scanner, masses=0.06): 0.6 * share for scanner, share in SCANNERS.items()
+} | {Scanner(noisy=0.5, masses=0.06): 1.2, Scanner(noisy=0.6, masses=0.06): 1.2}
+UNROLL = 4  # frames that a gradient flows back through
+BATCH = {"cpu": (1, 8), "cuda": (3, 16)}  # scanners in a step, and episodes on each
+RATE = 6e-3  # for a GPU's batch
+FINE_TUNING_RATE = 3e-4  # or it forgets too much
 EASY = 6e-5  # a squared error (42 dB) below which a frame has little more to teach
 ROUNDING = 1e-6  # the variance of rounding to 8 bits
 TAILS = 30.0  # Student's degrees of freedom: nearly Gaussian, but a cut cannot swamp a step
@@ -86,6 +93,7 @@ def closed_loop_losses(
     frames: int,
     rng: np.random.Generator,
     fixed: NeuralFilter | None = None,
+    scanners: dict[Scanner, float] | None = None,
 ) -> Iterator[Tensor]:
     """`loss` on rollouts of `frames`, without end. The filter is `fixed`, or else `network`."""
 
@@ -97,9 +105,10 @@ def closed_loop_losses(
         return carried, loss(network, rollout)
 
     footage, lanes = Footage(train, others, network.device), []
-    scanners, episodes = BATCH.get(network.device.type, BATCH["cpu"])
-    scale = scanners / sum(SCANNERS.values())
-    for scanner, share in SCANNERS.items():
+    scanners = scanners or SCANNERS
+    at_once, episodes = BATCH.get(network.device.type, BATCH["cpu"])
+    scale = at_once / sum(scanners.values())
+    for scanner, share in scanners.items():
         loop = ClosedLoop(scanner, footage, episodes, frames)
         lanes.append(Lane(partial(advance, loop), loop.start(filter_of(network)), scale * share))
     return lane_losses(network, lanes, rng)
@@ -114,7 +123,8 @@ def filter_job(
     """Trains the filter in the closed loop, new or from the weights `start`."""
 
     def losses(network: NeuralFilter, rng: np.random.Generator) -> Iterator[Tensor]:
-        return closed_loop_losses(network, filter_loss, train, others, UNROLL, rng)
+        scanners = SCANNERS if start is None else FINE_TUNING_SCANNERS
+        return closed_loop_losses(network, filter_loss, train, others, UNROLL, rng, None, scanners)
 
-    rate = RATE if start is None else RATE / 6  # or it forgets too much
+    rate = RATE if start is None else FINE_TUNING_RATE
     return Job(NeuralFilter.for_training(start), losses, Validation(held_out).of_filter, rate)

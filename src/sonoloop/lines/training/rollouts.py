@@ -19,7 +19,7 @@ from sonoloop.lines.choosing.spacing import Gaps, best_places, gaps_for, line_wo
 from sonoloop.lines.models.calibration import evened_variance, running_surprise
 from sonoloop.lines.models.hold import Hold
 from sonoloop.lines.networks.filter import Estimate, NeuralFilter, State
-from sonoloop.lines.training.clips import Clips, Dice, Footage
+from sonoloop.lines.training.clips import MASS_CHANCE, Clips, Dice, Footage
 
 # The share of episodes under each fixed schedule. `information` has the rest, as much as `golden`.
 SCHEDULES = {"golden": 0.44, "random": 0.09, "sweep": 0.015, "equispaced": 0.015}
@@ -38,6 +38,7 @@ class Scanner:
     group: int = 1
     shape: tuple[int, int] = (112, 112)
     noisy: float = 0.2  # the share of episodes with noise
+    masses: float = MASS_CHANCE  # the share in which small still masses appear
 
 
 class Episodes(NamedTuple):
@@ -99,7 +100,7 @@ class ClosedLoop:
         episodes, state = self._restart(network, carried)
         dice = Dice(episodes.dice)
         times = episodes.time + torch.arange(self.frames + 1, device=self.position.device)[:, None]
-        clips = self.footage.clips(dice, times, self.scanner.shape)
+        clips = self.footage.clips(dice, times, self.scanner.shape, self.scanner.masses)
         policy = torch.searchsorted(self.bounds, dice.many(1)[:, 0].contiguous())
         phase = (dice.many(1)[:, 0] * SCHEDULE_FRAMES * (policy == 1)).long()
         focus, (level, usual, heavy) = self._focus(dice), self._noise(dice, clips.frames)
