@@ -247,8 +247,8 @@ class NeuralFilter(Stored):
 
     def entry_points(self) -> dict[str, EntryPoint]:
         """`start` and `step`, as `lines.models.recurrent` runs them."""
-        inputs = {"lines": (torch.tensor([[3, 9, 20]]), (None, "k"))}
-        inputs |= {
-            name: (torch.rand(1, 21, 3), (None, "depth", "k")) for name in ("columns", "noise")
-        }
-        return recurrent_entry_points(self, torch.zeros(1, 21, 40), inputs)
+        lines = torch.tensor([[3, 9, 20]]), (None, "k")
+        columns, noise = ((torch.rand(1, 21, 3), (None, "depth", "k")) for _ in range(2))
+        return recurrent_entry_points(
+            self, torch.zeros(1, 21, 40), {"lines": lines, "columns": columns, "noise": noise}
+        )

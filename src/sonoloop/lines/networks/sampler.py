@@ -18,7 +18,7 @@ from sonoloop.networks.weights import Stored
 GRAINS = ((0.1, 0.1), (0.5, 1.0), (0.8, 2.0), (1.6, 3.5))  # blur of each noise, (depth, line)
 SWAY = (5.0, 6.0)  # the blur of the two noises that move borders, down and across
 # How much of each grain, and of each sway, training starts from; the first entry is a free term.
-FIRST_GAINS = (0.0, 0.1, 0.4, 0.5, 0.4, 0.4, 0.4)
+FIRST_GAINS = (0.0, 0.1, 0.4, 0.6, 0.5, 0.3, 0.3)
 FLAT = 0.01  # a slope of the mean, a pixel, below which there is no border to move
 
 
@@ -43,7 +43,7 @@ class SamplerNetwork(Stored):
     kind = "sampler"
     first_gains: Tensor
 
-    def __init__(self, widths: Sequence[int] = (48, 64)) -> None:
+    def __init__(self, widths: Sequence[int] = (40, 56)) -> None:
         super().__init__(widths=list(widths))
         self.body = PatchNet(len(FIRST_GAINS) + 1, len(FIRST_GAINS), 4, widths)
         gains = torch.tensor(FIRST_GAINS)[:, None, None]

@@ -130,8 +130,8 @@ class Maps(nn.Module):
         batch, _, tall, wide = features.shape
         # Scaling the weights, and not the result, costs nothing once the graph is compiled.
         weight, bias = self.layer.parameters()
-        weight, bias = weight * self.scales[:, None, None, None], self.starts + self.scales * bias
-        out = F.conv2d(features, weight, bias).reshape(-1, CELL, tall * wide)
+        scaled = weight * self.scales[:, None, None, None], self.starts + self.scales * bias
+        out = F.conv2d(features, *scaled).reshape(-1, CELL, tall * wide)
         out = out.transpose(1, 2).reshape(batch, -1, tall, CELL * wide).transpose(1, 2)
         return dict(zip(self.rows, out.split([*self.rows.values()], 2), strict=True))
 

@@ -121,7 +121,8 @@ class Footage:
         period = (2 * length - 2).clamp(min=1)
         position = position % period
         position = torch.minimum(position, period - position)
-        index, weights = start, []
+        index = start
+        weights: list[Tensor] = []
         axes = (position, length, height * width), (row, height, width), (column, width, 1)
         for place, size, stride in axes:
             place = torch.minimum(place.clamp(min=0), size - 1)

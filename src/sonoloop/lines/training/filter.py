@@ -93,9 +93,12 @@ def closed_loop_losses(
     frames: int,
     rng: np.random.Generator,
     fixed: NeuralFilter | None = None,
-    scanners: dict[Scanner, float] | None = None,
+    new: bool = False,
 ) -> Iterator[Tensor]:
-    """`loss` on rollouts of `frames`, without end. The filter is `fixed`, or else `network`."""
+    """`loss` on rollouts of `frames`, without end. The filter is `fixed`, or else `network`.
+
+    Only a `new` filter learns on `SCANNERS`, and all else on `FINE_TUNING_SCANNERS`.
+    """
 
     def filter_of(network: N) -> NeuralFilter:
         return fixed or cast(NeuralFilter, network)
@@ -105,7 +108,7 @@ def closed_loop_losses(
         return carried, loss(network, rollout)
 
     footage, lanes = Footage(train, others, network.device), []
-    scanners = scanners or SCANNERS
+    scanners = SCANNERS if new else FINE_TUNING_SCANNERS
     at_once, episodes = BATCH.get(network.device.type, BATCH["cpu"])
     scale = at_once / sum(scanners.values())
     for scanner, share in scanners.items():
@@ -123,8 +126,7 @@ def filter_job(
     """Trains the filter in the closed loop, new or from the weights `start`."""
 
     def losses(network: NeuralFilter, rng: np.random.Generator) -> Iterator[Tensor]:
-        scanners = SCANNERS if start is None else FINE_TUNING_SCANNERS
-        return closed_loop_losses(network, filter_loss, train, others, UNROLL, rng, None, scanners)
+        return closed_loop_losses(network, filter_loss, train, others, UNROLL, rng, new=not start)
 
     rate = RATE if start is None else FINE_TUNING_RATE
     return Job(NeuralFilter.for_training(start), losses, Validation(held_out).of_filter, rate)

@@ -40,7 +40,7 @@ def kalman_job(
                 total.append(
                     log_error(image.mean, *target) + 0.2 * log_error(forecast.mean, *target)
                 )
-                total.append(0.1 * sum(spread_loss(*x[:2], *target) for x in (image, forecast)))
+                total += [0.1 * spread_loss(x.mean, x.variance, *target) for x in (image, forecast)]
             yield torch.stack(total).sum() / FRAMES
 
     def validate(network: KalmanFilter) -> dict[str, float]:

@@ -68,4 +68,4 @@ def smoother_job(
         mean, std = np.hstack([review(measured, SHAPE, model=model) for measured in stored])
         return scores(mean, std, np.concatenate(validation.loops))
 
-    return Job(SmootherNetwork.for_training(start), losses, validate, RATE / (6 if start else 1))
+    return Job(SmootherNetwork.for_training(start), losses, validate, RATE / (3 if start else 1))
