@@ -99,7 +99,7 @@ class NeuralModel:
             inputs = {"lines": lines[order], "columns": columns.take(order, 1), "noise": noise}
         else:  # a graph needs a line, and one that lies outside the frame tells it nothing
             blank = np.zeros((len(columns), 1), np.float32)
-            inputs = {"lines": np.array([-1]), "columns": blank, "noise": blank}
+            inputs = {"lines": np.array([-1]), "columns": blank, "noise": blank + 1}
         arrays, images = state.recurrence.step(state.arrays, **inputs)
         unexplained = _unexplained(len(state.phase)).take(lines, 0).prod(0)
         staleness = 1 - KNOWLEDGE_KEPT * (1 - state.staleness * unexplained)
