@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Logits. Clean echoes seldom reach 0, and legible text reaches 5 or more.
 SUSPECT = -1.0  # from the glance: worth a close look
+NOVELTY = 0.7  # by which the glance must then rise, for the same place to get another
+FORGETTING = 0.003  # by which that bar sinks again with each frame
 SURE = 2.5  # from the look: certainly ink
 LIKELY = -1.0  # from the look: ink, if it touches some that is certain
 MARGIN = (1, 2)  # cells that are blanked above and beside a line, so that no outline can be read
@@ -27,7 +29,7 @@ LONE_MARK = 8  # cells: ink that is no longer gets no margin
 
 GLANCE_PIXELS = 800_000  # a larger picture is shrunk: 1024x768 is not, and 1080p is halved
 STUDY_PIXELS = 2_400_000  # about as many are looked at closely, whatever the glance says
-LEAST_SIDE = 128  # a smaller picture is enlarged: a heart of a few pixels looks like a letter
+LEAST_SIDE = 96  # a smaller picture is enlarged: a heart of a few pixels looks like a letter
 STUDIED_FRAMES = 4  # at most
 CONTEXT = (32, 48)  # pixels above and beside a suspect that the look needs
 MULTIPLE = 32  # of a side that the networks take
@@ -41,7 +43,9 @@ def _definition() -> "type[TextNetwork]":
 
 
 def _logits(part: str, picture: np.ndarray) -> np.ndarray:
-    function = load_network("text", None, _definition).function(part)
+    # The glance runs beside the decoder, which needs a core of its own.
+    threads = 1 if part == "glance" else None
+    function = load_network("text", None, _definition).function(part, threads=threads)
     return function(pictures=np.ascontiguousarray(picture)[None, None])["logits"][0]
 
 
@@ -100,7 +104,8 @@ class TextFinder:
     def __init__(self, size: tuple[int, int], box: Box | None = None) -> None:
         self._size = size
         self._canvas = _Canvas(self._with_context(box), GLANCE_PIXELS)
-        self._open = np.ones(self._canvas.picture[::GLANCE_CELL, ::GLANCE_CELL].shape, bool)
+        cells = self._canvas.picture[::GLANCE_CELL, ::GLANCE_CELL].shape
+        self._bar = np.full(cells, SUSPECT, np.float32)  # what the glance must exceed in each
 
     def _with_context(self, box: Box | None) -> Box:
         rows, columns = self._size
@@ -117,17 +122,21 @@ class TextFinder:
         """Examines one uint8 frame (row, column)."""
         canvas = self._canvas
         picture = canvas.show(canvas.crop(frame))
-        suspects = (_logits("glance", picture) > SUSPECT) & self._open
-        if not suspects.any():
+        logits = _logits("glance", picture)
+        self._bar = np.maximum(self._bar - FORGETTING, SUSPECT)
+        if not (suspects := logits > self._bar).any():
             return
         for window in _windows(suspects):
-            if _ink(picture[window]).any():
-                # Text is rare, so all of it is worth finding, with the faint ends of its lines.
-                canvas.ink |= _ink(picture)
-                ratio = GLANCE_CELL // LOOK_CELL
-                cover = canvas.ink.reshape(len(suspects), ratio, -1, ratio)
-                self._open = ~cover.all((1, 3))
-                return
+            known = canvas.ink[_scaled(window, LOOK_CELL)]
+            if ((_logits("look", picture[window]) >= SURE) & ~known).any():
+                # A band as wide as the picture, for the faint ends of a line.
+                canvas.ink[_scaled(window, LOOK_CELL)[0]] |= _ink(picture[window[0]])
+                known |= _ink(picture[window])
+        # What has been judged is looked at again only if it comes to look more like text.
+        judged = ndimage.maximum_filter(np.where(suspects, logits + NOVELTY, SUSPECT), 3)
+        self._bar = np.maximum(self._bar, judged)
+        ratio = GLANCE_CELL // LOOK_CELL
+        self._bar[canvas.ink.reshape(len(logits), ratio, -1, ratio).all((1, 3))] = np.inf
 
     def finish(self, frames: Sequence[np.ndarray], box: Box) -> np.ndarray:
         """The pixels (row, column) to blank, after a study of `box` in some of the `frames`."""
@@ -146,6 +155,10 @@ class TextFinder:
         self._canvas.mark(mask)
         canvas.mark(mask)
         return mask
+
+
+def _scaled(window: tuple[slice, ...], cell: int) -> tuple[slice, ...]:
+    return tuple(slice(side.start // cell, side.stop // cell) for side in window)
 
 
 def _windows(suspects: np.ndarray) -> list[tuple[slice, ...]]:
