@@ -16,7 +16,8 @@ from sonoloop.acoustics import geometry as geometries
 from sonoloop.errors import InputError
 from sonoloop.files.blame import FileError
 from sonoloop.files.cine import locate, open_cine
-from sonoloop.files.pixels import USUAL_RATE, Box, Cine
+from sonoloop.files.pixels import USUAL_RATE as USUAL_RATE
+from sonoloop.files.pixels import Box, Cine
 from sonoloop.regions import finder
 from sonoloop.regions.text import TextFinder
 

@@ -5,7 +5,7 @@ scan line runs there. A fan or a rectangle is fitted to that, and is given only 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -63,7 +63,9 @@ def view_of(frames: Sequence[np.ndarray], box: Box, aspect: float | None = None)
     cells = np.maximum(np.rint(sides / sides.max() * VIEW_SIDE / VIEW_CELL), 2)
     columns, rows = (VIEW_CELL * int(count) for count in cells)
     parts = (Image.fromarray(f[top : bottom + 1, left : right + 1]) for f in spread(frames))
-    return np.stack([p.resize((columns, rows), Image.Resampling.BILINEAR, None, 2) for p in parts])
+    return np.stack(
+        [np.asarray(p.resize((columns, rows), Image.Resampling.BILINEAR, None, 2)) for p in parts]
+    )
 
 
 def examine(view: np.ndarray) -> Evidence:
@@ -113,7 +115,9 @@ def _images(frames: Sequence[np.ndarray], box: Box, aspect: float | None) -> lis
         elif fit.geometry.aspect == 1:  # type: ignore[union-attr]
             geometry = replace(geometry, aspect=aspect or 1.0)  # a view's sides are rounded
         sure = fit.agreement >= LEAST_AGREEMENT and fit.error <= MOST_ERROR
-        found.append(Found(_rounded(geometry), _pixels(window, box), sure))
+        slack = VIEW_CELL / 2 * down
+        edges = np.add(astuple(window), [-slack, slack, -slack, slack])
+        found.append(Found(_rounded(geometry), _pixels(Linear(*edges), box), sure))
     return found
 
 

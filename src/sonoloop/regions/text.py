@@ -24,7 +24,8 @@ NOVELTY = 0.7  # by which the glance must then rise, for the same place to get a
 FORGETTING = 0.003  # by which that bar sinks again with each frame
 SURE = 2.5  # from the look: certainly ink
 LIKELY = -1.0  # from the look: ink, if it touches some that is certain
-MARGIN = (1, 2)  # cells that are blanked above and beside a line, so that no outline can be read
+POSSIBLE = -2.5  # from the look: ink, if it borders on a line of it
+LINE_END = 1  # cells that are always blanked to each side of a line
 LONE_MARK = 8  # cells: ink that is no longer gets no margin
 
 GLANCE_PIXELS = 800_000  # a larger picture is shrunk: 1024x768 is not, and 1080p is halved
@@ -59,7 +60,8 @@ def _ink(picture: np.ndarray) -> np.ndarray:
     # A lone mark, such as a probe's marker, has no faint end or outline that could be read.
     long = [max(s.stop - s.start for s in box) > LONE_MARK for box in ndimage.find_objects(labels)]
     lines = np.array([False, *long])[labels]
-    return ndimage.maximum_filter(lines, [2 * n + 1 for n in MARGIN]) | (ink & (logits > 0))
+    around = ndimage.binary_dilation(lines, _NEIGHBOURS) & (logits > POSSIBLE)
+    return around | ndimage.maximum_filter(lines, (1, 2 * LINE_END + 1)) | (ink & (logits > 0))
 
 
 class _Canvas:
@@ -104,6 +106,7 @@ class TextFinder:
     def __init__(self, size: tuple[int, int], box: Box | None = None) -> None:
         self._size = size
         self._canvas = _Canvas(self._with_context(box), GLANCE_PIXELS)
+        self._previous = self._canvas.picture.copy()
         cells = self._canvas.picture[::GLANCE_CELL, ::GLANCE_CELL].shape
         self._bar = np.full(cells, SUSPECT, np.float32)  # what the glance must exceed in each
 
@@ -118,11 +121,24 @@ class TextFinder:
             min(right + beside, columns - 1),
         )
 
+    def _changed(self, picture: np.ndarray) -> tuple[slice, ...] | None:
+        """The part of the canvas around all that differs from the frame before."""
+        differs, self._previous = picture != self._previous, picture.copy()
+        rows, columns = (np.flatnonzero(differs.any(axis)) // MULTIPLE for axis in (1, 0))
+        if not len(rows):
+            return None
+        return tuple(
+            slice(max(k[0] - 1, 0) * MULTIPLE, (k[-1] + 2) * MULTIPLE) for k in (rows, columns)
+        )
+
     def watch(self, frame: np.ndarray) -> None:
         """Examines one uint8 frame (row, column)."""
         canvas = self._canvas
         picture = canvas.show(canvas.crop(frame))
-        logits = _logits("glance", picture)
+        logits = np.full_like(self._bar, SUSPECT)
+        if (changed := self._changed(picture)) is None:
+            return
+        logits[_scaled(changed, GLANCE_CELL)] = _logits("glance", picture[changed])
         self._bar = np.maximum(self._bar - FORGETTING, SUSPECT)
         if not (suspects := logits > self._bar).any():
             return

@@ -77,8 +77,8 @@ def simulate(chance: Chance) -> Tensor:
     frames = []
     for _ in range(VIEW_FRAMES):
         fresh = (1 - renewal**2).sqrt() * grain + renewal * speckle(chance, rows, columns)
-        moved = (axis + motion * chance.field(2, 2) * depth.sqrt() for axis in (depth, line))
-        frames.append(sample(level + contrast * fresh * level.clamp(0, 0.4), *moved))
+        down, across = (axis + motion * chance.field(2, 2) * depth.sqrt() for axis in (depth, line))
+        frames.append(sample(level + contrast * fresh * level.clamp(0, 0.4), down, across))
     return (255 * torch.cat(frames, 1).clamp(0, 1)).to(torch.uint8)
 
 

@@ -68,7 +68,7 @@ class _Sheet:
     def text(self, font: Path) -> None:
         rng = self.rng
         size = int(FONT_SIZES[int(rng.beta(1.3, 2.0) * len(FONT_SIZES))])
-        left, top = rng.integers(-20, SIDE - 60), rng.integers(-size // 2, SIDE - size // 2)
+        left, top = rng.integers([-20, -size // 2], [SIDE - 60, SIDE - size // 2]).tolist()
         for _ in range(rng.integers(2, 5) if size < 24 and rng.random() < 0.3 else 1):
             line = Image.new("L", (SIDE, SIDE))
             pen = ImageDraw.Draw(line)
@@ -119,7 +119,8 @@ class _Sheet:
             for across, down in arms:
                 self.stroke(column + across * arm, row + down * arm, width, False)
         if rng.random() < 0.6:
-            for column, row in np.linspace(*ends, 2 + int(np.ptp(ends, 0).max() / 7)).astype(int):
+            dots = 2 + int(np.ptp(ends, 0).max() / 7)
+            for column, row in np.linspace(ends[0], ends[1], dots).astype(int):
                 self.ink.rectangle([column, row, column + width - 1, row + width - 1], 255)
             self.cover.line(ends.ravel().tolist(), 255, width + 2 * PADDING)
 
@@ -130,7 +131,7 @@ def draw_sheets(count: int, fonts: Sequence[Path], rng: np.random.Generator) -> 
     for number in range(count):
         sheet = _Sheet(rng)
         for _ in range(rng.integers(1, 4)):
-            sheet.text(fonts[rng.integers(len(fonts))])
+            sheet.text(fonts[int(rng.integers(len(fonts)))])
         if rng.random() < 0.25:
             sheet.trace()
         if rng.random() < 0.1:

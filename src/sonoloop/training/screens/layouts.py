@@ -111,7 +111,7 @@ def draw_layout(rng: np.random.Generator, probe: Geometry | None = None) -> Layo
         length / 2 if count > 1 else FAR_AWAY
         for length, count in zip(size, (down, across), strict=True)
     )
-    return Layout(*size, *_numbers(placed), *window, *folds, *panel, strip)
+    return Layout._make([*size, *_numbers(placed), *window, *folds, *panel, strip])
 
 
 def _numbers(geometry: Geometry) -> tuple[float, ...]:

@@ -1,6 +1,6 @@
 """Fitting the networks that find the imaged region and the text on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sonoloop.errors import InputError, lookup
-from sonoloop.files.collection import Recording, list_files, split
+from sonoloop.files.collection import LOOP_SUFFIXES, Recording, list_files, split
 from sonoloop.files.formats import stills
 from sonoloop.files.survey import survey
 from sonoloop.networks.weights import resolve_device
@@ -28,9 +28,7 @@ STOCK_PER_BATCH = 48  # simulated loops and ink sheets for each screen of a batc
 READERS = 4  # files that are decoded at once
 
 
-def _recordings(sources: Sequence[Path]) -> list[Path]:
-    from sonoloop.files.collection import LOOP_SUFFIXES
-
+def _recordings(sources: Iterable[Path]) -> list[Path]:
     return list_files(sources, (*LOOP_SUFFIXES, *stills.SUFFIXES))
 
 
