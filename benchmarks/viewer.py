@@ -1,7 +1,7 @@
 """The viewer in Chromium: a long report, and what watching the live page costs the loop.
 
 python benchmarks/viewer.py report [--height 1080] [--keep report.html]
-python benchmarks/viewer.py live [--rate 30]
+python benchmarks/viewer.py live [--rate 60] [options of serve]
 """
 
 import argparse
@@ -91,8 +91,8 @@ def time_live(page, rate, options):
     url, port = re.search(r"http://\S+", said)[0], re.search(r"Listening on .*:(\d+)", said)[1]
     times, shown, loop = {False: [], True: []}, [], speckle(SHAPE)
 
-    def scan(link):
-        seconds, end = [], perf_counter() + ROUND_SECONDS
+    def scan(link, duration=ROUND_SECONDS):
+        seconds, end = [], perf_counter() + duration
         for frame in at_rate(cycle(loop), rate) if rate else cycle(loop):
             columns, start = frame[:, link.act()], perf_counter()
             link.perceive(columns)
@@ -106,7 +106,8 @@ def time_live(page, rate, options):
             scan(link)
             for watched in (False, True) * ROUNDS:
                 page.goto(url if watched else "about:blank")
-                page.wait_for_timeout(400)
+                page.wait_for_selector(".player canvas" if watched else "html", state="attached")
+                scan(link, 0.7)  # while the page starts
                 scanning = pool.submit(scan, link)
                 if watched:
                     shown.append(page.evaluate(COUNT_PICTURES, ROUND_SECONDS))

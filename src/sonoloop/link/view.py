@@ -19,6 +19,7 @@ from sonoloop.report.page import as_data, render
 
 PORT = 18945
 HEARTBEAT_SECONDS = 0.2  # the longest that a page waits for news
+FRESH_SECONDS = 0.02  # that it waits for a newer step, when there is one already
 CONTROL_SECONDS = 2.0  # that a page waits for the loop to take a change
 
 
@@ -126,6 +127,8 @@ class View:
 
         while True:
             with self._news:
+                if unseen():  # drawing just after a frame falls into the pause before the next
+                    self._news.wait(FRESH_SECONDS)
                 self._news.wait_for(has_news, HEARTBEAT_SECONDS)
             step, exam, pictures = unseen(), self._exam, b""
             header = self._status(exam)

@@ -15,7 +15,7 @@ import msgspec
 from sonoloop.errors import InputError
 
 LONGEST_REQUEST = 1024  # bytes
-MOST_RATE = 35  # answers a second to one page: a browser that draws more slows the loop
+MOST_RATE = 32  # answers a second to one page: a browser that draws more slows the loop
 REPLY_SECONDS = 0.5  # of answers to one request, and so the most that a slow page can lag
 
 
@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
             answer = next(answers)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(answer), answer))
             # A little time that was lost is made up, so that the rate holds on average.
-            self._due = max(self._due, monotonic() - 0.5 / MOST_RATE) + 1 / MOST_RATE
+            self._due = max(self._due, monotonic() - 1 / MOST_RATE) + 1 / MOST_RATE
             if is_last := monotonic() > end or self.server.closed:
                 self.wfile.write(b"0\r\n\r\n")
             sleep(max(0, self._due - monotonic()))
