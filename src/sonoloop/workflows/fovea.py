@@ -14,6 +14,7 @@ from sonoloop.fovea.agent import FovealAgent, load_model
 from sonoloop.fovea.decode import score
 from sonoloop.fovea.figures import curves, paper_figures
 from sonoloop.fovea.gaussian import GatedGaussian, fit_gaussian
+from sonoloop.fovea.model import NONE
 from sonoloop.fovea.pictures import own_digit, prepare
 from sonoloop.fovea.sensor import FovealScanner
 from sonoloop.loop import run
@@ -112,7 +113,7 @@ def headline(results: dict[str, Any]) -> dict[str, str]:
     return {
         "images": str(results["images"]),
         "accuracy": f"{results['accuracy']:.2%}",
-        "none of these": f"{results['declined']:.2%}",
+        **({NONE: f"{results['declined']:.2%}"} if results["declined"] else {}),
         "compression": f"{results['compression']:.2%}",
         "an image": f"{results['ms_per_image']:.2f} ms",
     }

@@ -124,7 +124,8 @@ class Perceptron(FovealNetwork):
     def declining(self, **caution: float) -> "Perceptron":
         """A copy with the further class "none of these", whose logit starts at 0."""
         classes = [*self.settings["classes"], NONE]
-        wider = Perceptron(**self.settings | {"classes": classes} | caution)
+        settings: dict[str, Any] = {**self.settings, "classes": classes, **caution}
+        wider = Perceptron(**settings)
         weights = wider.state_dict()
         for name, weight in self.state_dict().items():
             weights[name].zero_()[: len(weight)] = weight

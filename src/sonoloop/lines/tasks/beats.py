@@ -12,7 +12,7 @@ SMALLEST_BEAT = 0.06  # a fall in area, over the largest area
 LEAST_SWING = 0.4  # the same, over the whole range of the curve
 SEEN_TURN = 0.1  # how far, over that range, the curve must come back for a turn to have been seen
 CERTAINTY = 2.5  # deviations of the sampling error by which a fall must stand out
-RATIO_ERROR = 0.115  # the segmenter's deviation from cardiologists, in the log of a volume ratio
+RATIO_ERROR = 0.125  # the segmenter's deviation from cardiologists, in the log of a volume ratio
 VOLUME_POWER = 1.6  # volume goes about as area to this power, between a sphere's 1.5 and a tube's 2
 
 
