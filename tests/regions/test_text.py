@@ -116,3 +116,9 @@ def test_odd_scan_lines_and_tiny_pictures_are_not_taken_for_text(shape, tmp_path
     frames, fired = 255 * beating(4, shape), rng.random((4, 1, shape[1])) < 0.1
     for other in (frames, 255 * beating(4, shape, 1), 255 * rng.random(frames.shape), 0, 255):
         assert inspected(tmp_path, np.where(fired, frames, other), geometry="lines").usable.all()
+
+
+def test_a_name_on_a_tiny_picture_is_blanked(tmp_path):
+    ink = ink_of(writing(10, text=lambda time: "ROE 58", at=(24, 30)), 3, (48, 48))
+    found = inspected(tmp_path, 255 * beating(3, (48, 48)), ink, 255, geometry="lines")
+    assert not found.usable[ink.any(0)].any()

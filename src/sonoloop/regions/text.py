@@ -90,6 +90,17 @@ class _Canvas:
         self.picture[: part.shape[0], : part.shape[1]] = part
         return self.picture
 
+    def is_clear(self, part: np.ndarray) -> bool:
+        """Whether a result of `crop` that is to be enlarged shows no ink at its own size.
+
+        Enlarged noise looks like letters too, but only ink does at both sizes.
+        """
+        if self.enlarge == 1:
+            return False
+        return bool(
+            _logits("look", np.pad(part, [(0, -n % MULTIPLE) for n in self.size])).max() < 0
+        )
+
     def mark(self, mask: np.ndarray) -> None:
         """Sets the pixels to blank in `mask`, which has the size of a frame."""
         if self.ink.any():
@@ -134,7 +145,9 @@ class TextFinder:
     def watch(self, frame: np.ndarray) -> None:
         """Examines one uint8 frame (row, column)."""
         canvas = self._canvas
-        picture = canvas.show(canvas.crop(frame))
+        if canvas.is_clear(part := canvas.crop(frame)):
+            return
+        picture = canvas.show(part)
         logits = np.full_like(self._bar, SUSPECT)
         if (changed := self._changed(picture)) is None:
             return
@@ -166,7 +179,8 @@ class TextFinder:
                 total += part
             studied.append((total // len(parts)).astype(np.uint8))
         for part in studied:
-            canvas.ink |= _ink(canvas.show(part))
+            if not canvas.is_clear(part):
+                canvas.ink |= _ink(canvas.show(part))
         mask = np.zeros(self._size, bool)
         self._canvas.mark(mask)
         canvas.mark(mask)

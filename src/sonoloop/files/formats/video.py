@@ -20,6 +20,8 @@ BARE_STREAMS = "h264,hevc,mpegvideo"  # which a DICOM file may hold
 SIGNATURES = (b"ftyp", b"moov", b"mdat", b"AVI ", b"\x1a\x45\xdf\xa3", b"GIF8")  # near the start
 LOSSLESS = {"ffv1", "rawvideo", "png", "apng", "gif", "huffyuv", "ffvhuff", "utvideo", "qtrle"}
 GIF_END = b";"
+# Video keeps black at 16 and white at 235.
+FULL_RANGE = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8).tobytes()
 MISSING_SECONDS = 0.1  # by which a whole file may fall short of its stated length
 PROBED_FRAMES = 64  # whose times show whether the rate is constant
 
@@ -99,10 +101,20 @@ def read_video(source: Path | bytes) -> Cine:
             for frame in _decode_whole(container, rate or 30):
                 if frame.format.is_rgb or frame.format.has_palette:
                     yield display(grey(convert(frame, *size, "rgb24").to_ndarray()))
+                elif _has_plain_luma(frame) and (frame.width, frame.height) == size:
+                    luma = frame.planes[0]
+                    levels = np.frombuffer(bytearray(luma).translate(FULL_RANGE), np.uint8)
+                    yield display(levels.reshape(-1, luma.line_size)[: size[1], : size[0]])
                 else:
                     yield display(convert(frame, *size, "gray").to_ndarray())
 
     return Cine(frames, rate, None if aspect == 1 else aspect, colourful, times=times, lossy=lossy)
+
+
+def _has_plain_luma(frame: Any) -> bool:
+    """Whether a table gives the same greys as FFmpeg's scaler, which takes three times as long."""
+    usual = frame.format.name == "yuv420p" and frame.planes[0].line_size > 0
+    return bool(usual and frame.color_range != av.video.reformatter.ColorRange.JPEG)
 
 
 def _uneven_times(stream: Any, seen: list[Any], packets: Iterator[Any]) -> tuple[float, ...] | None:

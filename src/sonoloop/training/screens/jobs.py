@@ -67,7 +67,7 @@ def _placed_sheet(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor]:
     sheet = stock.sheets[chance.index(len(stock.sheets))] / 255 * chance.happens(0.55)
     # A large screen is halved before it is examined, and its print with it.
     halved = F.avg_pool2d(sheet, 2).repeat(1, 1, 2, 2)
-    sheet = torch.where(chance.happens(0.2), halved, sheet)
+    sheet = torch.where(chance.happens(0.1), halved, sheet)
     down, across = (axis - 0.5 for axis in chance.axes())
     exact = chance.happens(0.45)
     zoom = torch.where(exact, 1, chance.log_uniform(0.6, 1.35))
@@ -84,17 +84,12 @@ def _placed_sheet(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor]:
 
 def _with_odd_lines(chance: Chance, picture: Tensor) -> Tensor:
     """Now and then, whole scan lines that are dead, saturated, noisy or from elsewhere."""
-    width = (chance.uniform() ** 5 * 6 + 1).floor()
+    width = (chance.uniform() ** 3 * 6 + 1).floor()
     columns = (torch.arange(SIDE, device=chance.device) / width).long()
-    odd = torch.rand_like(picture[:, :, :1]).gather(3, columns) < chance.sometimes(0.14, 0, 1)
+    odd = torch.rand_like(picture[:, :, :1]).gather(3, columns) < chance.sometimes(0.08, 0, 1)
     flat = chance.uniform(-150, 400) + chance.sometimes(0.4, 0, 90) * torch.randn_like(picture)
     other = torch.where(chance.happens(0.6), flat.clamp(0, 255), picture.roll(1, 0))
-    picture = torch.where(odd, other, picture)
-    # A tiny picture is enlarged before it is examined, and its odd lines with it.
-    down, across = chance.axes()
-    chosen = torch.where(odd.any(3, keepdim=True), chance.happens(0.6), chance.happens(0.08))
-    zoom = torch.where(chosen, chance.log_uniform(1.5, 6), 1)
-    return sample(picture, 0.5 + (down - 0.5) / zoom, 0.5 + (across - 0.5) / zoom)
+    return torch.where(odd, other, picture)
 
 
 def inked_pictures(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor, Tensor]:
@@ -113,7 +108,7 @@ def inked_pictures(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor, Tensor
         outline = F.max_pool2d(ink, 3, 1, 1) * chance.happens(0.12)
         backing = torch.maximum(outline, cover * chance.sometimes(0.05, 0.4, 1.5).clamp(max=1))
         beneath = picture * (1 - backing)
-        grey = torch.where(chance.happens(0.12), 0, chance.uniform(25, 300).clamp(max=255))
+        grey = torch.where(chance.happens(0.07), 0, chance.uniform(25, 300).clamp(max=255))
         ink = torch.lerp(ink, blurred(ink), chance.sometimes(0.2, 0, 1))
         change = ink * (1 - chance.sometimes(0.15, 0, 0.65)) * (grey - beneath)
         picture = beneath + change
