@@ -31,7 +31,7 @@ TRACES = [
 CURVES = {
     "balanced": (-10, -8, -7, -5, 0, 20),
     "peak": (-4, -2, 0),
-    "fixed": (14, 18, 22),
+    "fixed": (18, 22, 26),
     "logdet": (-8, 20),
     "mixture": (-8,),
     "power": (-8,),
