@@ -31,7 +31,6 @@ NOISE_MEMORY = 0.7  # of the noise estimate, from frame to frame
 # A sample's error is partly new in each frame, which the filter is told of and averages away. The
 # rest lasts, such as what noise hides, and stays in the belief. Fitted on training loops.
 FRESH, LASTING = 0.25, 0.75
-WIDER = 1.0
 CLIPPED_DEVIATION = 2.0  # in grey levels, for each share of a row's samples that were clipped
 
 Waves = Literal["mixed", "focused", "wide"] | Annotated[int, Meta(ge=0)]
@@ -230,7 +229,7 @@ class TransmitAgent:
         self._last = waves
         assert belief.measurement is not None and belief.measurement.variance is not None
         self._lasting[:, belief.lines] = LASTING / FRESH * belief.measurement.variance
-        return replace(belief, std=np.sqrt(WIDER * np.square(belief.std) + self._lasting))
+        return replace(belief, std=np.sqrt(np.square(belief.std) + self._lasting))
 
     def full_scan(self) -> Transmits:
         """The transmits of a conventional frame: the nearest focused one for every line.

@@ -96,7 +96,7 @@ class Greys:
         share = snr / (1 + snr)
         departure = unit * (above - np.log1p(snr) + self._log_bias * (1 - share**2))
         detail = DETAIL**2 + EDGE * departure**2
-        trust = detail / (detail + self.variance(share, 0) - self.variance(np.float32(1), 0))
+        trust = detail / (detail + self.variance(share, 0) - self.variance(np.ones(1, "f"), 0))
         grey = floor + unit * level + trust / share * departure
         variance = trust * self.variance(share, mismatch) + (1 - trust) * unit**2 * doubt
         return grey.clip(0, 1), variance

@@ -17,8 +17,9 @@ from sonoloop.files.atomic import REPORT
 from sonoloop.files.blame import blaming
 from sonoloop.files.cine import kind_of
 from sonoloop.files.formats.video import write_video
+from sonoloop.files.pixels import USUAL_RATE
 from sonoloop.files.runs import RunWriter
-from sonoloop.files.survey import USUAL_RATE, survey
+from sonoloop.files.survey import survey
 from sonoloop.lines.evaluation.baselines import CONVENTIONAL
 from sonoloop.lines.evaluation.record import Record
 from sonoloop.lines.evaluation.replay import resample
