@@ -78,7 +78,7 @@ def save_zea(path, kind, iq=False, older=False):
 
 
 def assert_pins_are_found(scanner):
-    agent = TransmitAgent(**scanner.settings, budget=3)
+    agent = TransmitAgent(**scanner.settings, budget=3, model="kalman")  # the files are on trial
     *_, last = run(agent, scanner)
     full = agent.full_picture(scanner.echoes(agent.full_scan(), 0))
     for picture in (last.belief.mean, full):

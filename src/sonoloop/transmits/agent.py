@@ -31,6 +31,7 @@ NOISE_MEMORY = 0.7  # of the noise estimate, from frame to frame
 # A sample's error is partly new in each frame, which the filter is told of and averages away. The
 # rest lasts, such as what noise hides, and stays in the belief. Fitted on training loops.
 FRESH, LASTING = 0.25, 0.75
+STEADY = 0.04  # a smaller deviation is mostly the beam's own, and does not change between frames
 CLIPPED_DEVIATION = 2.0  # in grey levels, for each share of a row's samples that were clipped
 
 Waves = Literal["mixed", "focused", "wide"] | Annotated[int, Meta(ge=0)]
@@ -224,11 +225,11 @@ class TransmitAgent:
         if health.clipped is not None:
             clipped = self.front_end.by_row(health.clipped)
             variance += np.minimum(CLIPPED_DEVIATION * clipped, 0.3) ** 2
-        belief = self.line_agent.perceive(grey.T, lines, np.sqrt(FRESH * variance).T)
+        fresh = np.sqrt(FRESH * variance) * variance / (variance + STEADY**2)
+        belief = self.line_agent.perceive(grey.T, lines, fresh.T)
         self.noise, self.display, self.health, self._asked = noise, display, health, None
         self._last = waves
-        assert belief.measurement is not None and belief.measurement.variance is not None
-        self._lasting[:, belief.lines] = LASTING / FRESH * belief.measurement.variance
+        self._lasting[:, lines] = LASTING * variance.T  # a line's focused copy comes last, and wins
         return replace(belief, std=np.sqrt(np.square(belief.std) + self._lasting))
 
     def full_scan(self) -> Transmits:
