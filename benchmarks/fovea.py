@@ -3,7 +3,7 @@
     python fovea.py [times] [tables] [strangers]
 
 `strangers` needs GLYPHS, the file that glyphs.py writes, and FASHION, a folder of Fashion-MNIST.
-In `tables`, the faulty model uses the first 1,000 images, and the CNN's objectives the first 50.
+`tables` uses the first 1,000 images, and draws fovea.png.
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import DOCS, data, show
+from common import data, show
 from glyphs import DIGITS, LETTERS
 
 from sonoloop.files.labelled import read_labelled
@@ -27,7 +27,7 @@ IMAGES, LABELS, _ = read_labelled(data() / "mnist", "test")
 EVERY = list(dict.fromkeys([*OBJECTIVES, *SCHEMES]))
 
 
-def table(name: str, policies: list[str], count: int = len(LABELS)) -> Curves:
+def table(name: str, policies: list[str], count: int = 1000) -> Curves:
     result = curves(load_model(name), policies, IMAGES[:count], LABELS[:count])
     for policy, scores in result.items():
         cells = (f"{100 * s.accuracy:.2f}/{100 * s.compression:.2f}" for s in scores)
@@ -50,9 +50,8 @@ def tables() -> None:
     show("gaussian, every coefficient", accuracy=np.mean(total.argmax(1) == LABELS))
 
     networks = {"learned": table("learned", ["learned"])["learned"]}
-    networks |= {f"CNN, {k}": v for k, v in table("cnn", ["pre-processed", "random"]).items()}
-    table("cnn", list(OBJECTIVES), 50)
-    panels = {"Gaussian": table("gaussian", EVERY), "Faulty": table("faulty", EVERY, 1000)}
+    networks |= {f"CNN, {k}": v for k, v in table("cnn", ["pre-processed"]).items()}
+    panels = {"Gaussian": table("gaussian", EVERY), "Faulty": table("faulty", EVERY)}
     figure, row = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
     for axes, (title, panel) in zip(row, (panels | {"Networks": networks}).items(), strict=True):
         for name, scores in panel.items():
@@ -60,7 +59,7 @@ def tables() -> None:
             axes.plot(*points.T, ".--" if name.endswith("random") else ".-", label=name)
         axes.set(title=title, xlabel="compression (%)", ylabel="accuracy (%)")
         axes.legend(fontsize="small")
-    figure.savefig(DOCS / "fovea.png")
+    figure.savefig("fovea.png")
 
 
 def strangers() -> None:

@@ -10,6 +10,7 @@ from sonoloop.files.pixels import grey
 WORKING_SIDE = 512
 THINNEST = 0.11  # a stroke's width over the figure's size, as in MNIST
 BROADEST = 0.15  # the same, of a pen; most of MNIST's digits are thinner
+EVEN = 0.9  # a figure's median level over its brightest, below which it is shaded and not printed
 
 
 def _border(images: np.ndarray) -> np.ndarray:
@@ -48,12 +49,15 @@ def _ink(picture: np.ndarray) -> np.ndarray:
     return (ink / ink.max()).clip(0)
 
 
+def _resized(levels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.asarray(Image.fromarray(levels).resize(shape[::-1], Image.Resampling.LANCZOS))
+
+
 def prepare(picture: np.ndarray, shape: tuple[int, int], extent: int) -> np.ndarray:
     """uint8 of `shape`. With an `extent`, the figure is that large, and centred on black."""
+    levels = grey(picture)
     if not extent:
-        return np.asarray(
-            Image.fromarray(grey(picture)).resize(shape[::-1], Image.Resampling.LANCZOS)
-        )
+        return _resized(levels, shape)
     ink = _ink(picture)
     pieces, _ = ndimage.label(ink > 0.35, np.ones((3, 3)))
     sizes = np.bincount(pieces.ravel())
@@ -63,10 +67,12 @@ def prepare(picture: np.ndarray, shape: tuple[int, int], extent: int) -> np.ndar
     stroke = 2 * solid.sum() / abs(np.array(np.gradient(np.pad(solid, 1) * 1.0))).sum() * 1.2
     # A pen's strokes are made evenly white. A broad figure keeps its shading, which is evidence
     # that it is no writing at all.
-    broad, levels = stroke >= BROADEST * size, grey(picture)
-    if broad and levels.shape == shape and np.median(_border(levels)) == 0 < levels.max():
-        return levels  # it is in the training images' form already
-    white = 1 if broad else np.median(ink[solid])
+    broad, typical = stroke >= BROADEST * size, np.median(ink[solid])
+    on_black = np.median(_border(levels)) == 0 < levels.max()
+    shaded_object = typical < EVEN and (broad or size > 0.9 * max(ink.shape) > max(shape))
+    if on_black and (shaded_object or (broad and levels.shape == shape)):
+        return _resized(levels, shape)  # redrawing it could only make it look more like writing
+    white = 1 if broad else typical
     ink = ((ink - 0.1) / (white - 0.1)).clip(0, 1) * ndimage.maximum_filter(solid, 5)
     if (growth := (THINNEST * size - stroke) / 2) >= 1:
         margin = int(growth) + 2

@@ -61,10 +61,10 @@ class VentricleLog:
             self._waiting.append((len(self.findings) - 1, reviewed))
             # Which way round the heart lies is surer once the picture has settled.
             while finding.view not in REASONS and finding.settled and self._waiting:
-                self._read(*self._waiting.popleft(), finding)
-
-    def _read(self, frame: int, images: Images, checked: Finding) -> None:
-        self.findings[frame] = replace(self.task.read(*images, checked.view)[0], mask=None)
+                frame, (mean, std) = self._waiting.popleft()
+                slope = None if self._waiting else belief.forecast.focus  # it is this frame's
+                found, _ = self.task.read(mean, std, finding.view, slope)
+                self.findings[frame] = replace(found, mask=None)
 
     def _stretches(self) -> Iterator[range]:
         """The runs of frames that have numbers."""

@@ -19,6 +19,7 @@ from sonoloop.lines.networks.view import ViewNetwork
 from sonoloop.lines.tasks.gradient import aimed, deviation, value_and_slope
 from sonoloop.lines.tasks.simpson import samples, simpson_volume
 from sonoloop.lines.tasks.view import Evidence, View, weigh
+from sonoloop.networks.weights import own_settings
 
 USUAL_SECTOR = Sector(0, 0, 0.05, 1, -40, 40)
 SMALLEST_AREA = 0.02  # of the imaged region; CAMUS's smallest ventricle fills 0.05
@@ -98,17 +99,27 @@ class Ventricle:
             belief = replace(aimed(belief, slope), value=finding.area, value_std=finding.area_std)
         return state, replace(belief, finding=finding)
 
-    def read(self, mean: np.ndarray, std: np.ndarray, view: View) -> tuple[Finding, np.ndarray]:
-        """Measures an image (depth, line) whose `view` is accepted. Gives the gradient too."""
+    def read(
+        self, mean: np.ndarray, std: np.ndarray, view: View, slope: np.ndarray | None = None
+    ) -> tuple[Finding, np.ndarray]:
+        """Measures an image (depth, line) whose `view` is accepted. Gives the area's gradient too.
+
+        Passing the `slope` of a like image saves working that out again.
+        """
         _, areas = samples(self.sector, mean.shape)
         region, seen = float(areas.sum()), []
 
         def share_of_region(image: Tensor) -> Tensor:
-            mirror = [1] if view == "mirrored" else []
-            seen.append(self.segmenter(image.flip(mirror)[None])[0].flip(mirror).cpu())
+            mirrored = view == "mirrored"
+            odds = self.segmenter((image.flip(1) if mirrored else image)[None])[0].cpu()
+            seen.append(odds.flip(1) if mirrored else odds)
             return seen[0].sigmoid().sum(1) @ torch.tensor(areas[:, 0] / region).float()
 
-        area, slope = value_and_slope(share_of_region, mean)
+        if slope is None:
+            area, slope = value_and_slope(share_of_region, mean)
+        else:
+            with own_settings():
+                area = share_of_region(torch.tensor(mean)).item()
         odds = seen[0].numpy(force=True)
         mask = _largest_piece(odds > 0)
         if areas[mask].sum() < SMALLEST_AREA * region:
