@@ -142,8 +142,9 @@ def test_controls_scrolling_back_and_further_pictures(visit, keep):
     expect(other.get_by_label("Budget")).to_have_value("mean_budget")
     for kind, amount in (("target_error", "0.02"), ("budget", "2")):
         other.get_by_label("Budget").select_option(kind)
-        expect(page.get_by_label("Budget")).to_have_value(kind)
-        expect(page.get_by_label("Amount")).to_have_value(amount)
+        for tab in (page, other):
+            expect(tab.get_by_label("Budget")).to_have_value(kind)
+            expect(tab.get_by_label("Amount")).to_have_value(amount)
     other.get_by_label("Policy").select_option("equispaced")
     expect(page.get_by_label("Policy")).to_have_value("equispaced")
     for typed, shown in (("32", "32"), ("99", "32")):
