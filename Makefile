@@ -8,7 +8,7 @@ demo: .venv/.plain
 	$(BIN)/sonoloop scan
 
 test: .venv/.dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
