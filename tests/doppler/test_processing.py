@@ -110,7 +110,7 @@ def test_an_artery_flows_one_way_and_a_heart_to_and_fro(scanner, heart, rng):
     for angle, one_way in ((10, 0), (round(target.artery.angle), 1)):
         echoes = scanning.acquire(angle)
         share = echoes.flow[:, angle + 30].sum() / echoes.excess[:, angle + 30].sum()
-        assert abs(share) == pytest.approx(one_way, abs=0.3)
+        assert abs(share) == pytest.approx(one_way, abs=0.35)  # a dwell holds part of a beat too
 
 
 @given(st.floats(0.02, 0.45), st.integers(3, 40))

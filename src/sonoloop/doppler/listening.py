@@ -78,6 +78,17 @@ class Window:
 
 
 def fetal_rate(windows: Several[Window]) -> Reading:
+    """The fetal rate now, given the windows of the last `RECENT` seconds, oldest first."""
+    reading = _latest_rate(windows)
+    if reading.bpm and reading.bpm < min(AMBIGUOUS):
+        # In one window, an artery with backflow can seem to go evenly to and fro by chance.
+        way, _ = direction([window.sounds[-1] for window in windows if window.sounds])
+        if abs(way) > min(ONE_WAY):
+            return Reading(None, reading.significance, ONE_WAY_FLOW)
+    return reading
+
+
+def _latest_rate(windows: Several[Window]) -> Reading:
     """The last window's reading. A faint rhythm counts if an earlier one was clear and near."""
     reading, found = windows[-1].evidence
     if reading.bpm or found is None or reading.reason == rhythm.OUT_OF_RANGE:
@@ -109,8 +120,9 @@ def hears_a_vessel(windows: Several[Window]) -> bool:
 
 def maternal_rate(sounds: Several[Sound], fetal: Reading) -> Reading:
     """The pulse of the vessel heard in `sounds`, unless it may be the fetus's own."""
-    if not any(sound.audible for sound in sounds):
-        return Reading(None, 0.0, NO_ECHO)
+    heard = sum(s.sequence.dwell * s.sequence.seconds for s in sounds if s.audible)
+    if heard < rhythm.SHORTEST:
+        return Reading(None, 0.0, rhythm.TOO_SHORT if heard else NO_ECHO)
     reading = Passage(sounds, MATERNAL_SECONDS).rhythm(direction(sounds)[0]).read(*MATERNAL_RANGE)
     if reading.bpm and fetal.bpm and abs(reading.bpm - fetal.bpm) < SAME_RATE:
         return replace(reading, bpm=None, reason=NOT_APART, share=0.0)
