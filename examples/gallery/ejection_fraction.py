@@ -4,11 +4,12 @@ import matplotlib.pyplot as plt
 
 import sonoloop
 from sonoloop.files.cine import bundled_loop
+from sonoloop.lines.tasks.log import VentricleLog
 
 agent = sonoloop.LineAgent(budget=7, task="ventricle")
 scanner = sonoloop.Replay.from_file(bundled_loop())  # or the path of your own apical loop
 beliefs = [step.belief for step in sonoloop.run(agent, scanner)]
-log = sonoloop.VentricleLog.of(agent, beliefs)  # measures each frame with hindsight
+log = VentricleLog.of(agent, beliefs)  # measures each frame with hindsight
 print(*log.lines(), sep="\n")
 figures = log.figures()
 
