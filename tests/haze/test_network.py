@@ -46,11 +46,19 @@ def test_no_proposal_can_make_an_edge_that_the_picture_lacks(seed):
             assert excess.max() < 2 * RAMP
 
 
-def test_confidence_is_low_for_a_coin_toss_and_for_haze_left_in_place():
-    level, blood, removed = torch.tensor(
-        [[0.3, 1, 0.3], [0.3, 0, 0], [0, 0.5, 0], [0.3, 0.5, 0.15], [0.3, 1, 0]]
-    ).T
-    assert confidence(level, blood, removed).tolist() == [1, 1, 1, 0, 0]
+@pytest.mark.parametrize(
+    ("level", "blood", "removed", "resolved"),
+    [
+        (0.1, 1, 0.1, True),  # thin haze, removed
+        (0.3, 0, 0, True),  # tissue, kept
+        (0, 0.5, 0, True),  # nothing at stake
+        (0.3, 0.5, 0.15, False),  # a coin toss
+        (0.3, 1, 0, False),  # haze left in place
+        (0.3, 1, 0.3, False),  # haze thick enough to hide a wall
+    ],
+)
+def test_what_counts_as_resolved(level, blood, removed, resolved):
+    assert (confidence(*torch.tensor([level, blood, removed])) > 0.5) == resolved
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

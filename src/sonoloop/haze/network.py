@@ -27,12 +27,13 @@ STRIDES = 1, 2, 4, 8, 4, 2, 1
 THUMBNAIL = 32  # pixels a side of what the view is judged from
 HEART_LOGITS = 1.0, 3.0  # between which dehazing fades in; hearts read about 5, and others -5
 TOLERANCE = 0.15  # grey level: the contrast of a faint wall, which an error of this size can hide
-# The rest were chosen on the hazy validation loops, for the gentlest edges that keep the contrast.
-RAMP = 0.025  # grey level a cell: under 2 in 255 for each pixel of a region 256 across
+HIDDEN = 0.4  # share of the removed haze that counts as error: from grey 0.19 it is unresolved
+# The rest were chosen on validation data, for contrast, masses and segmentation together.
+RAMP = 0.03  # grey level a cell: under 2 in 255 for each pixel of a region 256 across
 STEEPENING = 6.0
-TAKEN = 0.5  # share of the way that the bright side of an edge is lowered
-MASS_MARGIN = 0.18
-SHARPNESS, LOGIT_BIAS = 2.0, 1.0  # of the log-odds, so that clear tissue stays and clear haze goes
+TAKEN = 0.7  # share of the way that the bright side of an edge is lowered
+MASS_MARGIN = 0.13
+LOGIT_BIAS = 1.0  # added to the log-odds of blood, so that likely haze goes nearly whole
 
 
 def blur(images: Tensor, sigma: float) -> Tensor:
@@ -103,9 +104,10 @@ def limit_edges(proposal: Tensor, guide: Tensor) -> Tensor:
 def confidence(level: Tensor, blood: Tensor, removed: Tensor) -> Tensor:
     """1 where the result's expected error is nothing, and 0 where it is `TOLERANCE` or more.
 
-    With the probability `blood`, all of `level` was haze. Otherwise none of it was.
+    With the probability `blood`, all of `level` was haze, and otherwise none. And however sure
+    the network is, an echo fainter than the haze would not show, so thick haze always casts doubt.
     """
-    error = blood * (level - removed).abs() + (1 - blood) * removed
+    error = blood * (level - removed).abs() + (1 - blood + HIDDEN) * removed
     return (1 - error / TOLERANCE).clamp(0, 1)
 
 
@@ -178,9 +180,11 @@ class HazeEstimator(Stored):
         level, blood_logit, heart_logit = estimate.unbind(1)
         closed, opened = HEART_LOGITS
         gate = ((heart_logit[:, :1, :1] - closed) / (opened - closed)).clamp(0, 1)
-        proposal = level * (SHARPNESS * blood_logit + LOGIT_BIAS).sigmoid()
+        proposal = level * (blood_logit + LOGIT_BIAS).sigmoid()
         haze = gate * limit_edges(strength * proposal, walls(images))
-        return haze, confidence(level, blood_logit.sigmoid(), haze) * (gate > 0), gate[:, 0, 0]
+        # A patch that was kept as a possible mass may yet be haze, so the whole floor is at stake.
+        sure = confidence(floor(to_grid(images))[1], blood_logit.sigmoid(), haze)
+        return haze, sure * (gate > 0), gate[:, 0, 0]
 
     def entry_points(self) -> dict[str, EntryPoint]:
         images = {"images": (torch.rand(2, SIDE, SIDE), ["batch"])}

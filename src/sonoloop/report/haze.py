@@ -30,8 +30,8 @@ TERMS = {
     "haze": "Echoes that bounced about in the chest wall, and lie as a veil over the heart.",
     "confidence": "From 0 to 1, how sure the dehazer is that a pixel neither keeps haze nor has "
     "lost an echo. It is 0 in a frame that it did not recognise.",
-    "unresolved": f"The confidence is under {UNRESOLVED:g}: haze may hide a wall there, so go by "
-    "the original.",
+    "unresolved": f"The confidence is under {UNRESOLVED:g}: haze may hide a wall there, or a "
+    "patch may be either haze or a mass. Go by the original.",
 }
 
 
