@@ -11,6 +11,7 @@ from sonoloop.doppler.rhythm import CANDIDATES, FASTEST, SLOWEST, Reading, Rhyth
 from sonoloop.doppler.sounds import Passage, Sound, direction, dwells
 
 FETAL_SECONDS, MATERNAL_SECONDS = 4.0, 12.0  # that a reading spans
+MATERNAL_SHORTEST = 2.5  # seconds of her pulse that it needs: three beats at 72 bpm
 MATERNAL_RANGE = 45.0, 130.0  # bpm. A faster flow is more likely the umbilical cord's
 FAINTEST = 2.0  # deviations of the noise that a window's echoes must reach together
 CLEAR = 25.0  # the same, from which noise no longer passes for aliasing
@@ -121,7 +122,7 @@ def hears_a_vessel(windows: Several[Window]) -> bool:
 def maternal_rate(sounds: Several[Sound], fetal: Reading) -> Reading:
     """The pulse of the vessel heard in `sounds`, unless it may be the fetus's own."""
     heard = sum(s.sequence.dwell * s.sequence.seconds for s in sounds if s.audible)
-    if heard < rhythm.SHORTEST:
+    if heard < MATERNAL_SHORTEST:
         return Reading(None, 0.0, rhythm.TOO_SHORT if heard else NO_ECHO)
     reading = Passage(sounds, MATERNAL_SECONDS).rhythm(direction(sounds)[0]).read(*MATERNAL_RANGE)
     if reading.bpm and fetal.bpm and abs(reading.bpm - fetal.bpm) < SAME_RATE:
