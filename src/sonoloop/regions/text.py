@@ -64,6 +64,13 @@ def _ink(picture: np.ndarray) -> np.ndarray:
     return around | ndimage.maximum_filter(lines, (1, 2 * LINE_END + 1)) | (ink & (logits > 0))
 
 
+def _halved(picture: np.ndarray) -> np.ndarray:
+    """The mean of each 2 by 2 pixels, in under half of Pillow's time, for the sake of 1080p."""
+    pairs = np.ascontiguousarray(picture).view(np.uint16)
+    sums = (pairs & 255) + (pairs >> 8)
+    return (sums[::2] + sums[1::2]) >> 2
+
+
 class _Canvas:
     """A part of the screen, sized and padded for the networks, with the ink found on it so far."""
 
@@ -82,7 +89,9 @@ class _Canvas:
 
     def show(self, part: np.ndarray) -> np.ndarray:
         """Puts a result of `crop` on the canvas."""
-        if self.shrink > 1:
+        if self.shrink == 2 and not self.size[0] % 2 and not self.size[1] % 2:
+            part = _halved(part)
+        elif self.shrink > 1:
             part = np.asarray(Image.fromarray(part).reduce(self.shrink))
         elif self.enlarge > 1:
             larger = self.enlarge * self.size[1], self.enlarge * self.size[0]
