@@ -8,6 +8,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from sonoloop import LineAgent
+from sonoloop.lines.models.neural import NeuralModel
+from sonoloop.lines.models.sampler import Sampler
 
 RECORDED = Path(__file__).with_name("format-1.json")  # layers, and that commit's results
 SHAPE = (9, 14)
@@ -45,7 +47,9 @@ def test_a_filter_gives_the_same_belief_for_the_same_lines(kind, tmp_path):
 
 
 def test_a_sampler_draws_the_same_frame(tmp_path):
-    from sonoloop.lines.models.sampler import Sampler
-
     frames, recorded = drawn(Sampler(seeded_file("sampler", tmp_path))), RECORDED.read_text()
     np.testing.assert_allclose(frames, json.loads(recorded)["sampler"]["result"], atol=2e-5)
+
+
+def test_a_filter_runs_on_the_cpu_whatever_device_is_named(tmp_path):
+    assert NeuralModel(seeded_file("neural", tmp_path), "cuda").network.device == "cpu"

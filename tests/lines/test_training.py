@@ -95,7 +95,9 @@ def test_lanes_give_the_gradient_of_their_mean_loss(device, rng):
 
 @pytest.mark.parametrize("kind", ["smoother", "sampler", "kalman"])
 def test_each_kind_trains_from_the_command_line(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(filter_training, "FINE_TUNING_SCANNERS", {Scanner((3, 0), 2, (20, 24)): 1.0})
+    monkeypatch.setattr(
+        filter_training, "FINE_TUNING_SCANNERS", {Scanner((3, 0), 2, (20, 24)): 1.0}
+    )
     for name in "abc":
         np.save(tmp_path / f"{name}.npy", screen(frames=3))
     (others := tmp_path / "others.json").write_text(

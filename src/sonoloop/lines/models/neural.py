@@ -57,12 +57,7 @@ class NeuralModel:
     """The neural filter, with the shipped weights or those in the file `weights`."""
 
     def __init__(self, weights: str | Path | ModelFile | None = None, device: str = "cpu") -> None:
-        self.network, self.device = open_network("neural", weights, _definition, "cpu"), device
-        # A format 1 file has the setting `memory`. Its network is now only a graph, for a CPU.
-        if str(device) != "cpu" and "memory" not in self.network.settings:
-            self.network = open_network("neural", weights, _definition, device)
-        if str(device) != "cpu":
-            _ = self.sampler  # so that a missing device is reported now
+        self.network, self.device = open_network("neural", weights, _definition, device), device
 
     @cached_property
     def sampler(self) -> Sampler:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sonoloop.networks.runtime import Definition, Network, load_network
-from sonoloop.networks.storage import ModelFile
+from sonoloop.networks.storage import FORMAT_1_GRAPHS, ModelFile, read_model
 
 Arrays = dict[str, np.ndarray]
 
@@ -29,6 +29,10 @@ def open_network(
     """`load_network`, which here also takes weights that are still in training."""
     if isinstance(weights, ModelFile):
         return Network(weights, definition, device)
+    frozen = FORMAT_1_GRAPHS / f"{kind}.safetensors"
+    elsewhere = weights is not None and str(device) != "cpu" and frozen.exists()
+    if elsewhere and read_model(weights, kind).graphs == read_model(frozen).graphs:
+        device = "cpu"  # a format 1 file's network is now only a graph
     return load_network(kind, weights, definition, device)
 
 

@@ -101,4 +101,6 @@ def sampler_job(
     def merit(figures: dict[str, float]) -> float:
         return -float(np.log(figures["crps"] + 1e-9)) - COLOUR * figures["spectrum_db"]
 
-    return Job(SamplerNetwork.for_training(start), losses, validate, RATE / (2 if start else 1), merit)
+    return Job(
+        SamplerNetwork.for_training(start), losses, validate, RATE / (2 if start else 1), merit
+    )
