@@ -22,7 +22,7 @@ from sonoloop.networks.weights import Stored
 FIRST_MEAN = 0.15  # about the mean of an echo picture
 CONTRAST = 8.0  # brings differences between images to about unit size
 USUAL_LOG_STD, LOG_STD_RANGE = -4.0, 3.5  # so a deviation lies between 0.0006 and 0.6
-DARK_WIDENING, UNSURE_STD, BRIGHT = 0.55, 0.02, 0.35  # set after training, on validation loops
+DARK_WIDENING, UNSURE_STD, BRIGHT = 0.48, 0.02, 0.35  # set after training, on validation loops
 FRESHNESS_KEPT = (0.5, 0.85, 0.97)  # each frame, by three measures of how lately a line was fired
 NEIGHBOURS = ((0, -1), (0, 1), (-1, 0), (1, 0), (0, -3), (0, 3), (-2, 0), (2, 0))  # (depth, line)
 # How each correction spreads from a fired line at the start of training: the lines over which it
