@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=METHODS, help="or numbers of wide waves")
     parser.add_argument("--split", default="val")
     parser.add_argument("--every", type=int, default=1, help="take every nth loop")
-    parser.add_argument("--frames", type=int, default=24, help="from the start of each loop")
+    parser.add_argument("--frames", type=int, default=32, help="from the start of each loop")
     parser.add_argument("--model")
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
