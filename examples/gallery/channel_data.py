@@ -19,10 +19,10 @@ for axis, snr in zip(axes[1:], (80, 55, 40), strict=True):
     z, x = agent.layout.to_picture(*np.indices(agent.shape) / 111)  # millimetres
     wide = transmits.kinds.count("diverging")
     axis.pcolormesh(x, z, belief.mean, cmap="gray", vmin=0, vmax=0.7, shading="gouraud")
-    axis.set_title(f"SNR {snr} dB: {wide} diverging, {7 - wide} focused")
+    axis.set_title(f"SNR {snr} dB\n{wide} diverging, {7 - wide} focused")
 
 axes[0].pcolormesh(x, z, scanner.truth, cmap="gray", vmin=0, vmax=0.7, shading="gouraud")
-axes[0].set(title="112 focused transmits, no noise", ylabel="depth (mm)")
+axes[0].set(title="No noise\n112 focused transmits", ylabel="depth (mm)")
 for axis in axes:
     axis.set(aspect="equal", ylim=(135, 0), facecolor="black", xlabel="mm")
 figure.savefig("channel_data.png", dpi=100)

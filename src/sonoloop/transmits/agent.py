@@ -65,7 +65,10 @@ class TransmitAgent:
         attenuation: That the depth gain makes up for, in dB a centimetre and megahertz. By default
             it is estimated from the first frame.
         dynamic_range: Decibels from white to black.
-        model, policy, seed, device: As for `LineAgent`. The policy aims the focused transmits.
+        model: The filter, as for `LineAgent`.
+        policy: What aims the focused transmits, as for `LineAgent`.
+        seed: The same seed gives the same run.
+        device: "cpu", or a PyTorch device such as "cuda".
 
     Attributes:
         layout: Where the lines lie, in millimetres from the middle of the probe's face.

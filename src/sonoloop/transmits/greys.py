@@ -24,7 +24,7 @@ DETAIL = 0.04  # of a sample about its level
 EDGE = 0.3  # times a sample's squared departure from its level, added to the detail's variance
 LEAST_VARIANCE = 0.03  # of the log power: from interpolation, and beams that are not ideal
 
-FAINT = 1e-3  # of the noise: the weakest echo that is told apart from none
+FAINT = 1e-3  # of the noise, or of black: the least power whose logarithm is taken
 # The table of levels: its size, and its reach in nepers (natural logarithms) above the noise.
 STEPS, POOLED, EXPECTED = 128, (-1.5, 4.0), (-12.0, 6.0)
 
@@ -91,7 +91,7 @@ class Greys:
         level, doubt = self._levels.take(
             _step(pooled, POOLED) * STEPS + _step(expected, EXPECTED), 1
         )
-        level = np.maximum(level + np.maximum(pooled - POOLED[1], 0), log(FAINT))
+        level = level + np.maximum(pooled - POOLED[1], 0)
         snr = np.exp(level)
         share = snr / (1 + snr)
         departure = unit * (above - np.log1p(snr) + self._log_bias * (1 - share**2))
