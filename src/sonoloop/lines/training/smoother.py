@@ -1,6 +1,7 @@
 """How the smoother is trained: on the beliefs that a filter forms in the closed loop."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,8 @@ RATE = 4e-3
 def smoother_loss(fixed: NeuralFilter, network: SmootherNetwork, rollout: Rollout) -> Tensor:
     live = rollout.estimate
     _, batch, depth, width = live.mean.shape
-    state, backward = fixed.start(live.mean[0])[0], []
+    state = fixed.start(live.mean[0])[0]
+    backward: list[Any] = []
     for measured in reversed(rollout.measured):
         state, estimate = fixed(state, *measured)
         backward.insert(0, torch.stack(estimate[:2], 1)[..., :depth, :width])
