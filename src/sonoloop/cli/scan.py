@@ -118,7 +118,8 @@ def scan(
 
 def summary(figures: dict[str, Any]) -> list[str]:
     """The terminal's lines for one recording or run."""
-    text = f"{figures['frames']} frames from {figures['lines_per_frame']:.3g} lines each"
+    unit = "transmits" if "transmits_per_frame" in figures else "lines"
+    text = f"{figures['frames']} frames from {figures[f'{unit}_per_frame']:.3g} {unit} each"
     if "psnr" in figures:
         text += f": PSNR {figures['psnr']:.1f} dB, SSIM {figures['ssim']:.3f}"
     if "psnr" in figures.get("reviewed", {}):

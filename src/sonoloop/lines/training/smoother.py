@@ -1,9 +1,9 @@
 """How the smoother is trained: on the beliefs that a filter forms in the closed loop."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
