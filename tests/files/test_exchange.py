@@ -112,7 +112,7 @@ def test_training_data_are_split_by_patient(tmp_path):
 
 
 def test_every_real_file_works_or_names_its_cause(data):
-    causes = {".raw": ".mhd", "_gt.nii.gz": "mask"}
+    causes = {".raw": ".mhd", "_gt.nii.gz": "not ultrasound"}
     for path in [data / "formats", *(data / "formats").iterdir()]:
         if cause := next((c for end, c in causes.items() if path.name.endswith(end)), None):
             with pytest.raises(InputError, match=cause):

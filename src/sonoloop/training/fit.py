@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -128,7 +128,7 @@ def fit(
         raise InputError(f"{batches} batches cannot be shared by {team.num_processes} processes")
     mine = range(team.process_index, batches, team.num_processes)
     rngs = [np.random.default_rng([plan.seed, progress.steps, batch]) for batch in mine]
-    streams = [(rng, job.losses(network.train(), rng)) for rng in rngs]
+    streams = [(rng, _seeded(rng, job.losses, network.train(), rng)) for rng in rngs]
     if team.is_main_process and progress.start is None:
         progress.start = progress.best = job.validate(average)
     saved, failures = progress.seconds, 0
@@ -171,6 +171,12 @@ def fit(
     return progress
 
 
+def _seeded(rng: np.random.Generator, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `function` with PyTorch seeded from `rng`, so that no stream disturbs another."""
+    torch.manual_seed(int(rng.integers(2**63)))
+    return function(*arguments)
+
+
 def _backward(
     network: Stored, streams: list[tuple[np.random.Generator, Iterator[Tensor]]]
 ) -> float:
@@ -178,8 +184,7 @@ def _backward(
     network.zero_grad()
     total = 0.0
     for rng, losses in streams:
-        torch.manual_seed(int(rng.integers(2**63)))
-        loss = next(losses) / len(streams)
+        loss = _seeded(rng, next, losses) / len(streams)
         loss.backward()
         total += loss.item()
     return total
