@@ -6,6 +6,7 @@ process of its own, and then again with the source of an earlier commit, if that
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -67,9 +68,7 @@ def compare(label: str, arguments: list[str], sources: dict[str, Path], folder: 
 
 def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "only", nargs="*", help="run the cases whose labels hold any of these words"
-    )
+    parser.add_argument("only", nargs="*", help="run the cases whose labels match these patterns")
     parser.add_argument("--beside", default="3c752b9", help="the earlier commit; '' for none")
     given, sources = parser.parse_args(), {"now": HERE.parent / "src"}
     if given.beside:
@@ -86,7 +85,7 @@ def main(folder: Path) -> None:
     cases |= {f"command: {text}": ["-m", "sonoloop", *text.split()] for text in COMMANDS}
     (folder / "study.toml").write_text(STUDY)
     for label, arguments in cases.items():
-        if not given.only or any(word in label for word in given.only):
+        if not given.only or any(re.search(word, label) for word in given.only):
             for name, size in VIDEOS.items():
                 needed = f"{name}.mp4" in label + STUDY * ("study" in label)
                 if needed and not (path := folder / f"{name}.mp4").exists():

@@ -157,6 +157,7 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], rate: float) -> None
     with av.open(f"file:{path}", "w", options={"movflags": "faststart"}) as container:
         options = {"crf": "20", "preset": "veryfast"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
+        stream.thread_type = "FRAME"  # so that it encodes while the next pictures are being made
         for number, picture in enumerate(pictures):
             if number == 0:
                 stream.height, stream.width = picture.shape[:2]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sonoloop.lines.models.recurrent import open_network, threads_for
+from sonoloop.lines.models.recurrent import open_network
 from sonoloop.networks.storage import ModelFile
 
 if TYPE_CHECKING:
@@ -40,14 +40,15 @@ class Sampler:
         `phase` (line,) turns each line's noise towards a second draw, and a quarter turn replaces
         it. The noise stays white, so this changes only how successive frames go together.
         """
-        function = self.network.function(
-            threads=threads_for(mean), depth=len(mean), width=mean.shape[1]
-        )
+        function = self.network.function(depth=len(mean), width=mean.shape[1])
         frames = []
         for done in range(0, n, AT_ONCE):
             shape = min(AT_ONCE, n - done), NOISES, *mean.shape
             noise = rng.standard_normal(shape, "f")
             if phase is not None:
-                noise = np.cos(phase) * noise + np.sin(phase) * rng.standard_normal(shape, "f")
+                other = rng.standard_normal(shape, "f")
+                other *= np.sin(phase)
+                noise *= np.cos(phase)
+                noise += other
             frames.append(function(mean=mean[None], std=std[None], noise=noise)["frames"])
         return np.concatenate(frames)
