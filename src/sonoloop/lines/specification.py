@@ -9,7 +9,7 @@ from sonoloop.lines.actions import Actions
 
 USUAL_BUDGET = 7  # the paper's, of 112 lines
 MOST_DEPTH, MOST_LINES = 8192, 2048  # along one axis
-MOST_PIXELS, MOST_VOXELS = 2**21, 2**24  # each runs within 5 GB
+MOST_PIXELS, MOST_VOXELS = 2**20, 2**24  # 16 times 512x128, and 16 times 256x64x64
 
 Count = Annotated[int, Meta(ge=1)]
 Shape = Annotated[tuple[Count, ...], Meta(min_length=2, max_length=3)]

@@ -1,13 +1,14 @@
 """One pass of an agent over frames or volumes: live, stored, reviewed and scored."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice, repeat, tee
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from sonoloop.lines.evaluation.metrics import Metric
 from sonoloop.lines.evaluation.record import Record
 from sonoloop.lines.evaluation.replay import LineStep, replay
 from sonoloop.lines.evaluation.storing import stored_frame, stored_settings
+from sonoloop.lines.measurement import Measurement
 from sonoloop.lines.review import review_stream
 from sonoloop.plugins import import_object
 from sonoloop.workflows import Progress, silently
@@ -95,14 +97,19 @@ class Reconstruction:
 
         `times` are the frames' own, in seconds. `writer` is closed at the end.
         """
+        waiting: deque[tuple[LineBelief, np.ndarray]] = deque()  # for their review
+
+        def measured() -> Iterator[Measurement]:
+            stamps = iter(repeat(np.nan) if times is None else times)
+            for step, truth in self._live_steps(steps, writer, stamps):
+                waiting.append((_without_forecast(step.belief), truth))
+                yield cast(Measurement, step.belief.measurement)
+
         try:
-            stamps = repeat(np.nan) if times is None else times
-            shown, ahead = tee(self._live_steps(steps, writer, iter(stamps)))
-            measured = filter(None, (step.belief.measurement for step, _ in ahead))
-            later = review_stream(measured, self.agent.shape, model=self.agent.model, lag=lag)
-            for (mean, std), (step, truth) in zip(later, shown, strict=True):
-                self.reviewed.add_images(mean, std, step.belief.lines, truth)
-                yield Reconstructed(step.belief, truth, mean, std)
+            for mean, std in review_stream(measured(), self.agent.shape, self.agent.model, lag):
+                belief, truth = waiting.popleft()
+                self.reviewed.add_images(mean, std, belief.lines, truth)
+                yield Reconstructed(belief, truth, mean, std)
         except BaseException:
             with suppress(OSError):  # the run is abandoned, and the first error says why
                 writer.close()
@@ -134,6 +141,15 @@ class Reconstruction:
         """What `--json` prints of every kind of scan."""
         summaries = {name: record.summary() for name, record in baselines.items()}
         return self.live.summary() | {"reviewed": self.reviewed.summary(), "baselines": summaries}
+
+
+def _without_forecast(belief: LineBelief) -> LineBelief:
+    """The forecast's images are most of a belief's memory, and have been used by now."""
+    nothing = np.empty((0, 0), np.float32)
+    forecast = replace(
+        belief.forecast, mean=nothing, variance=nothing, covariance=nothing, sample=belief.draw
+    )
+    return replace(belief, forecast=forecast)
 
 
 class Spool:
