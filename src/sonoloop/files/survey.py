@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,6 +120,14 @@ class _Choice(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def check_depth(depth: object) -> None:
+    """Refuses a scan line's length, if one is given, that is not a likely number of millimetres."""
+    if depth is not None and not (
+        isinstance(depth, Real) and DEPTHS[0] <= float(depth) <= DEPTHS[1]
+    ):
+        raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
+
+
 def survey(
     path: Path, geometry: str | None = None, axes: str | None = None, depth: float | None = None
 ) -> Survey:
@@ -127,8 +136,7 @@ def survey(
     `geometry`, as `geometry.parse` reads it, skips the search for the region. `depth` is the length
     of a scan line in millimetres, in place of the scale that the file states.
     """
-    if depth is not None and not DEPTHS[0] <= depth <= DEPTHS[1]:
-        raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
+    check_depth(depth)
     cine, file = open_cine(path, axes), locate(path)[0]
     if geometry is None and cine.is_lines:
         geometry = "lines"

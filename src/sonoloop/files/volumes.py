@@ -15,7 +15,7 @@ from sonoloop.files.arrays import Stack, black_and_white, real_values
 from sonoloop.files.blame import blaming
 from sonoloop.files.cine import kind_of, locate, open_cine, read_stack
 from sonoloop.files.pixels import USUAL_RATE, timing, to_bytes
-from sonoloop.files.survey import DEPTHS
+from sonoloop.files.survey import check_depth
 
 USUAL_SHAPE = (96, 48, 48)
 HEART_VOLUMES = 64  # a little over two beats
@@ -99,8 +99,7 @@ def open_volumes(
 
 def with_depth(volumes: Volumes, depth: float) -> Volumes:
     """`volumes`, rescaled so that a line is `depth` millimetres long."""
-    if not DEPTHS[0] <= depth <= DEPTHS[1]:
-        raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
+    check_depth(depth)
     if volumes.solid is None:
         raise InputError("a depth does not say how far apart these lines are: pass --geometry")
     factor, grid, pose = depth / volumes.solid.length, volumes.grid, volumes.pose.copy()

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonoloop.acoustics.conversion import Resample, to_picture
 from sonoloop.acoustics.geometry import Geometry, describe, line_length, parse, scaled
 from sonoloop.errors import InputError
-from sonoloop.files.survey import DEPTHS
+from sonoloop.files.survey import check_depth
 from sonoloop.link.igtl import Placed
 
 if TYPE_CHECKING:
@@ -58,14 +58,11 @@ class Layout:
         return Placed(convert(image), step * np.eye(3), np.array([across, down, 0]))
 
 
-def layout_of(shape: tuple[int, ...], geometry: object, depth: object) -> "Layout | VolumeLayout":
+def layout_of(shape: tuple[int, ...], geometry: object, depth: Any) -> "Layout | VolumeLayout":
     """From `--geometry` text, and a line's length in mm. Either may be None, or off the wire."""
     if not isinstance(geometry, str | None):
         raise InputError("the geometry must be text")
-    if depth is not None and not (
-        isinstance(depth, int | float) and DEPTHS[0] <= depth <= DEPTHS[1]
-    ):
-        raise InputError(f"the depth is in millimetres, from {DEPTHS[0]:g} to {DEPTHS[1]:g}")
+    check_depth(depth)
     if len(shape) == 3:
         from sonoloop.link.volumes import VolumeLayout
 
