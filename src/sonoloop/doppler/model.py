@@ -5,6 +5,7 @@ are part of the state, and so are learnt as the exam goes on. Every rate is coun
 """
 
 from functools import lru_cache
+from math import exp, expm1, log, log10
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +31,12 @@ MOST_DEPTHS = 48
 HYPOTHESES = 64  # that stand for the belief when its echo is predicted
 
 # The motion is a broad guess, and is not that of any simulated heart.
-WALK = np.array([0.5, 0.15, 0.15, 0.07, 0])  # deviation after one second, of each column
+WALK = np.array([0.5, 0.15, 0.15, 0.07], np.float32)  # of each column but WALLED, in one second
 DEPTH_WALK = 4e-4
 MOMENTUM = 5.0  # seconds, in which a drift is forgotten
 JUMPS, JUMP = 0.035, 12.0  # how many a second, and their deviation in degrees
 RELAPSES = 0.004  # a second, in which each part of the state is drawn afresh
+RELAPSING = np.array([ANGLE, AMPLITUDE, SIZE, WALLED])
 HOPS = 0.003  # a second, in which what was taken for the core turns out to be a wall
 OUTLIERS = 14.0  # nats of misfit beyond which a hypothesis loses only logarithmically
 
@@ -63,6 +65,15 @@ def _profiles(sequence: Sequence) -> np.ndarray:
     return np.tensordot(shapes.astype(np.float32), gains[:, :, None] * gains[:, None], 1)
 
 
+def _asinh(x: np.ndarray) -> np.ndarray:
+    """np.arcsinh is ten times slower."""
+    root = x * x
+    root += 1
+    np.sqrt(root, out=root)
+    root += x
+    return np.log(root, out=root)
+
+
 class HeartModel:
     """A `StateSpace` for the particle filter, whose step is one dwell of `sequence`.
 
@@ -73,7 +84,7 @@ class HeartModel:
         self.sequence, self.table = sequence, _profiles(sequence)
         self.seconds = sequence.dwell * sequence.seconds
         self.noise = sequence.noise
-        self._centred = np.einsum("shaa->sha", self.table).copy()
+        self._centred = np.einsum("shaa->sha", self.table).reshape(-1, len(sequence.angles)).copy()
         gates, angles = np.array(sequence.gates), np.radians(sequence.angles)
         width = np.sqrt(sequence.gate_width**2 / 2 + THICKNESS**2)
         count = min(int(np.ceil(np.ptp(gates) / width)) + 1, MOST_DEPTHS)
@@ -89,14 +100,14 @@ class HeartModel:
         # Beams that overlap share their noise, so each counts for less than one measurement.
         overlap = sequence.probe.array_factor(angles[:, None], angles) ** 2
         self._independence = np.float32(1 / overlap.sum(1).mean())
-        self._low = np.array([sequence.angles[0], AMPLITUDES[0], -3, SIZES[0], 0])
-        self._high = np.array([sequence.angles[-1], AMPLITUDES[1], 3, SIZES[-1], 1])
+        self._low = np.array([sequence.angles[0], AMPLITUDES[0], -3, SIZES[0], 0], np.float32)
+        self._high = np.array([sequence.angles[-1], AMPLITUDES[1], 3, SIZES[-1], 1], np.float32)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.sequence,)  # the table is far larger than what it is made from
 
     def initial(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        states = rng.uniform(self._low, self._high, (count, len(WALK)))
+        states = rng.uniform(self._low, self._high, (count, DRAWN.stop))
         states[:, AMPLITUDE] = rng.triangular(AMPLITUDES[0], -5, AMPLITUDES[1], count)
         states[:, VELOCITY] = rng.normal(0, 0.2, count)
         return np.c_[states, np.full((count, len(self.depths)), 1 / len(self.depths))].astype("f")
@@ -105,62 +116,71 @@ class HeartModel:
         count, seconds = len(states), self.seconds
 
         def some(a_second: float) -> np.ndarray:
-            return rng.integers(count, size=rng.binomial(count, -np.expm1(-a_second * seconds)))
+            return rng.integers(count, size=rng.binomial(count, -expm1(-a_second * seconds)))
 
-        moved = states[:, DRAWN] + WALK * seconds**0.5 * rng.standard_normal(
-            (count, len(WALK)), "f"
-        )
-        moved[:, VELOCITY] *= np.exp(-seconds / MOMENTUM)
-        moved[:, ANGLE] += seconds * moved[:, VELOCITY]
+        # Each column of the states is a row here, since NumPy is fastest along the long axis.
+        moved = states.T.copy()
+        # Uniform steps are several times faster to draw than normal ones, and soon add up to them.
+        steps = rng.random((len(WALK), count), np.float32) - np.float32(0.5)
+        moved[:WALLED] += steps * (WALK[:, None] * (12 * seconds) ** 0.5)
+        moved[VELOCITY] *= exp(-seconds / MOMENTUM)
+        moved[ANGLE] += seconds * moved[VELOCITY]
         jumping = some(JUMPS)
-        landing = moved[jumping, ANGLE] + rng.normal(0, JUMP, len(jumping))
+        landing = moved[ANGLE, jumping] + rng.normal(0, JUMP, len(jumping))
         inside = (self._low[ANGLE] < landing) & (landing < self._high[ANGLE])
-        moved[jumping[inside], ANGLE] = landing[inside]
-        for column in (ANGLE, AMPLITUDE, SIZE, WALLED):
-            lost = some(RELAPSES)
-            moved[lost, column] = rng.uniform(self._low[column], self._high[column], len(lost))
+        moved[ANGLE, jumping[inside]] = landing[inside]
+        lost = some(len(RELAPSING) * RELAPSES)
+        part = RELAPSING[rng.integers(len(RELAPSING), size=len(lost))]
+        moved[part, lost] = self._low[part] + (self._high - self._low)[part] * rng.random(len(lost))
         # What was taken for the core may be a wall, of a brighter heart to one side.
         mistaken = some(HOPS)
-        side = rng.choice([-1, 1], len(mistaken))
-        moved[mistaken, ANGLE] += side * WALLS * CORE * 2 ** moved[mistaken, SIZE]
-        moved[mistaken, AMPLITUDE] -= 10 * np.log10(WALL_POWER)
-        moved[mistaken, WALLED] = 1
-        depths = states[:, DEPTHS] @ self._depth_transition
-        return np.concatenate([moved.clip(self._low, self._high), depths], 1, dtype=np.float32)
+        side = np.sign(rng.random(len(mistaken)) - 0.5)
+        moved[ANGLE, mistaken] += side * WALLS * CORE * 2 ** moved[SIZE, mistaken]
+        moved[AMPLITUDE, mistaken] -= 10 * log10(WALL_POWER)
+        moved[WALLED, mistaken] = 1
+        moved[DRAWN] = moved[DRAWN].clip(self._low[:, None], self._high[:, None])
+        moved[DEPTHS] = self._depth_transition.T @ moved[DEPTHS]
+        return np.ascontiguousarray(moved.T)
 
-    def _places(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        size = np.rint((states[:, SIZE] - SIZES[0]) / (SIZES[1] - SIZES[0])).astype(int)
-        place = np.rint((states[:, ANGLE] - self._low[ANGLE]) / ANGLE_STEP).astype(int)
-        shape = size + len(SIZES) * (states[:, WALLED] > 0.5)
-        return shape, np.minimum(place, self.table.shape[1] - 1)
+    def _places(self, states: np.ndarray) -> np.ndarray:
+        """Each state's index into the table's shapes and heart angles, taken as one axis."""
+        size = np.rint((states[:, SIZE] - self._low[SIZE]) / float(SIZES[1] - SIZES[0]))
+        place = np.rint((states[:, ANGLE] - self._low[ANGLE]) / ANGLE_STEP)
+        shape, places = size + np.rint(states[:, WALLED]) * len(SIZES), self.table.shape[1]
+        return (shape * places + np.minimum(place, places - 1)).astype(int)
 
-    def expected(self, states: np.ndarray, transmit: int | slice = slice(None)) -> np.ndarray:
-        """Excess power at each receive angle: (state, receive), or (state, transmit, receive)."""
-        profiles = self.table[*self._places(states), transmit]
-        profiles.T[...] *= np.exp(states[:, AMPLITUDE] * (np.log(10) / 10)).astype(np.float32)
+    def expected(
+        self, states: np.ndarray, transmit: int | np.ndarray | None = None, gain: float = 1.0
+    ) -> np.ndarray:
+        """Excess power at each receive angle, times `gain`.
+
+        It is (state, receive) for one `transmit`, and otherwise (state, transmit, receive).
+        """
+        angles = len(self.sequence.angles)
+        transmits = np.arange(angles) if transmit is None else transmit
+        rows = np.add.outer(self._places(states) * angles, transmits)
+        profiles = self.table.reshape(-1, angles).take(rows, 0)
+        level = states[:, AMPLITUDE] * (log(10) / 10) + log(gain)
+        profiles.T[...] *= np.exp(level, dtype=np.float32)
         return profiles
 
     def centred(self, states: np.ndarray) -> np.ndarray:
         """The share of a heart's peak power (state, angle) heard with both beams at one angle."""
-        return self._centred[self._places(states)]
+        return self._centred.take(self._places(states), 0)
 
     def stabilise(self, excess: np.ndarray, noise: float | None = None) -> np.ndarray:
         """asinh, scaled to give the error unit variance: noise when faint, speckle when loud."""
-        x = excess * np.float32(SPECKLE / (noise or self.noise))
-        root = x * x
-        root += 1
-        np.sqrt(root, out=root)
-        root += x
-        return np.log(root, out=root) * np.float32(1 / SPECKLE)  # np.arcsinh is ten times slower
+        return _asinh(excess * np.float32(SPECKLE / (noise or self.noise))) / np.float32(SPECKLE)
 
     def joint(self, states: np.ndarray, observation: Observation) -> np.ndarray:
         """Of each state and depth together with `observation`, (state, depth), up to a factor."""
         excess = observation.excess.astype(np.float32).clip(-4 * self.noise, 1e7)
         noise = max(self.noise, excess.max() / DYNAMIC_RANGE)
         seen = self.stabilise(self.gate_weights @ excess, noise)
-        hoped = self.stabilise(self.expected(states, observation.transmit), noise)
-        match = hoped @ (seen * self._independence).T
-        energy = np.einsum("na,na->n", hoped, hoped)[:, None] * self._independence
+        # This is the largest array by far, so `stabilise`'s two factors are applied around it.
+        hoped = _asinh(self.expected(states, observation.transmit, SPECKLE / noise))
+        match = hoped @ (seen * (self._independence / SPECKLE)).T
+        energy = np.einsum("na,na->n", hoped, hoped)[:, None] * (self._independence / SPECKLE**2)
         # The echo is `hoped` times a factor near 1, which Laplace's method integrates out. On this
         # scale, a loud echo's factor stays nearer to 1.
         shape = FADING * (1 + SPECKLE**2 / 2 * energy)

@@ -65,7 +65,8 @@ def mixture(outlook: Outlook, rng: np.random.Generator) -> int:
 
 def _expected_power(outlook: Outlook, states: np.ndarray) -> np.ndarray:
     """At each angle, in arbitrary units. One implausibly bright state cannot decide it."""
-    brighter = (states[:, AMPLITUDE] - np.median(states[:, AMPLITUDE])).clip(-BRIGHTEST, BRIGHTEST)
+    median = np.sort(states[:, AMPLITUDE])[len(states) // 2]
+    brighter = (states[:, AMPLITUDE] - median).clip(-BRIGHTEST, BRIGHTEST)
     return 10 ** (brighter / 10) @ outlook.model.centred(states)
 
 
@@ -91,7 +92,7 @@ def balanced(outlook: Outlook, rng: np.random.Generator) -> int:
     strength = _expected_power(outlook, states)
     strong = np.flatnonzero(strength >= KEPT_POWER * strength.max())
     stride = POWER_HYPOTHESES // HYPOTHESES
-    expected = outlook.model.expected(states[stride // 2 :: stride])[:, strong]
+    expected = outlook.model.expected(states[stride // 2 :: stride], strong)
     futures = outlook.model.stabilise(expected).transpose(1, 0, 2)
     return int(strong[mixture_entropy(futures, 1.0).argmax()])
 

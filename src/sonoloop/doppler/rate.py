@@ -133,13 +133,15 @@ def spectrogram(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarra
     spectrum = fft.rfft(frames) if real else fft.fft(frames)
     frequency = abs(fft.fftfreq(size, 1 / rate))[: spectrum.shape[-1]]
     heard = (frequency >= rhythm.BAND[0]) & (frequency <= rhythm.BAND[1])
-    return (abs(spectrum[..., heard]) ** 2).sum(0).T, frequency[heard], rate / hop
+    power = np.ascontiguousarray((abs(spectrum[..., heard]) ** 2).sum(0).T)
+    return power, frequency[heard], rate / hop
 
 
 def _activity(power: np.ndarray, rate: float) -> np.ndarray:
     """Each band's power about its trend, (band, frame), weighted by how much it varies."""
     # Linear in faint echoes, where that detects best; logarithmic in loud ones and in clicks.
-    usual = np.maximum(np.median(power, 1, keepdims=True), 1e-4 * power.mean() + 1e-20)
+    median = np.sort(power)[:, power.shape[1] // 2, None]  # several times faster than np.median
+    usual = np.maximum(median, 1e-4 * power.mean() + 1e-20)
     level = np.log1p(power / (8 * usual))
     level -= ndimage.uniform_filter1d(level, round(TREND * rate), 1)
     level = ndimage.uniform_filter1d(level, 3, 1)

@@ -1,6 +1,7 @@
 """Finds a rhythm in the activity of a few Doppler bands, by their summed autocorrelation."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
@@ -12,6 +13,7 @@ WINDOW, HOP = 0.0213, 0.00667  # seconds, of a spectrogram
 BAND = 40.0, 2500.0  # Hz that hold a heart's echoes
 SHORTEST = 1.5  # seconds that a reading needs
 BURST = 0.1  # seconds: faster changes are one event
+SMOOTH = 2  # frames: activity is a mean over three, so every second one shows how it covaries
 MULTIPLES = np.arange(1, 5)  # of a period, at which the correlation is summed
 MULTIPLE_WEIGHTS = 0.7 ** (MULTIPLES - 1)  # they fall, because a heart's rate varies
 SIGNIFICANCE = 3.5  # noise alone reaches it in about one reading of 500
@@ -51,20 +53,21 @@ class Rhythm:
         frames = activity.shape[1]
         squares = np.ones(frames) if weights is None else weights**2
         self._correlation = _autocorrelation(activity) / squares.sum()
-        overlap = _autocorrelation(squares[None]).clip(0) / (squares @ squares)
-        # Bartlett's formula: how much the correlation of such events, at random times, would vary.
-        lags = [activity[:, k:] @ activity[:, : frames - k].T for k in range(round(BURST * rate))]
-        variances = np.square(lags).sum((1, 2)) * (squares @ squares) / squares.sum() ** 4
-        self._chance = np.sqrt(2 * variances.sum() - variances[0]) + 1e-20
-        lag = 60 * rate / CANDIDATES[:, None] * MULTIPLES
-        self._peaks = np.interp(lag, np.arange(frames), self._correlation, right=0)
-        self._overlap = np.interp(lag, np.arange(frames), overlap, right=0)
-        spread = np.sqrt(self._overlap @ MULTIPLE_WEIGHTS**2 + 0.1) * self._chance
-        self.scores = self._peaks @ MULTIPLE_WEIGHTS / spread
-        # A few loud knocks line up by chance more often than Bartlett's formula allows for.
-        total = (activity.sum(0) / np.maximum(squares, 1e-12) ** 0.5).astype(float)
-        second, third = (np.average(total**n, weights=squares) for n in (2, 3))
-        self.threshold = SIGNIFICANCE + float(np.clip(third / (second**1.5 + 1e-20) - 1, 0, 3))
+        self._chance = _chance(activity, rate) * (squares @ squares) ** 0.5 / squares.sum() ** 2
+        self._peaks = _at_periods(self._correlation, rate)
+        self._overlap, spread = (
+            _even_overlap(frames, rate) if weights is None else _overlap(squares, rate)
+        )
+        self.scores = self._peaks @ MULTIPLE_WEIGHTS / (spread * self._chance)
+        self._squares = squares
+
+    @cached_property
+    def threshold(self) -> float:
+        """A few loud knocks line up by chance more often than Bartlett's formula allows for."""
+        total = self.activity.sum(0) / np.maximum(self._squares, 1e-12) ** 0.5
+        weighted = self._squares * total**2 / self._squares.sum()
+        skew = weighted @ total / (weighted.sum() ** 1.5 + 1e-20)
+        return SIGNIFICANCE + min(max(float(skew) - 1, 0), 3)
 
     def read(self, slowest: float = SLOWEST, fastest: float = FASTEST) -> Reading:
         """The rhythm that stands out most, if it can be trusted and is within these bpm."""
@@ -99,7 +102,7 @@ class Rhythm:
     def without(self, bpm: float) -> "Rhythm":
         """Of what is left when the mean beat at that rate is taken from every beat."""
         beat, phase = mean_beat(self.activity, self.rate, bpm)
-        return Rhythm(self.activity - beat[:, phase], self.rate)
+        return Rhythm(self.activity - beat.take(phase, 1), self.rate)
 
     def _height(self, candidate: int, multiples: np.ndarray | slice) -> tuple[float, float]:
         """The mean correlation at some multiples of a period, and its standard error."""
@@ -111,9 +114,9 @@ class Rhythm:
         found = self._height(best, slice(2))[0]
         for divisor in (4, 3, 2):
             # If the period found is a multiple of the true one, the signal repeats in between too.
-            near = np.flatnonzero(abs(CANDIDATES / (divisor * CANDIDATES[best]) - 1) < 0.03)
-            if len(near):
-                rival = int(near[self.scores[near].argmax()])
+            low, high = CANDIDATES.searchsorted(divisor * CANDIDATES[best] * np.array([0.97, 1.03]))
+            if high > low:
+                rival = int(low + self.scores[low:high].argmax())
                 between, error = self._height(rival, MULTIPLES % divisor > 0)
                 too_fast = CANDIDATES[rival] > FASTEST * (1 + PRECISION)
                 needed = found * (REPEATS_TOO_FAST if too_fast else REPEATS)
@@ -134,13 +137,50 @@ class Rhythm:
 def _autocorrelation(rows: np.ndarray) -> np.ndarray:
     """Summed over the rows (row, time), at each lag."""
     frames = rows.shape[1]
-    spectrum = abs(fft.rfft(rows, 2 * fft.next_fast_len(frames))) ** 2
-    return fft.irfft(spectrum.sum(0))[:frames]
+    spectrum = fft.rfft(rows, 2 * fft.next_fast_len(frames))
+    parts = spectrum.view(spectrum.real.dtype)
+    power = np.einsum("rf,rf->f", parts, parts)
+    return fft.irfft(power[::2] + power[1::2])[:frames]
+
+
+def _chance(activity: np.ndarray, rate: float) -> float:
+    """Bartlett's formula: how much the correlation of such events, at random times, would vary."""
+    sparse = np.ascontiguousarray(activity[:, ::SMOOTH])
+    frames, bursts = sparse.shape[1], range(round(BURST * rate / SMOOTH))
+    covariances = (sparse[:, lag:] @ sparse[:, : frames - lag].T for lag in bursts)
+    squares = [float(np.vdot(covariance, covariance)) for covariance in covariances]
+    return float(np.sqrt(SMOOTH**3 * (2 * sum(squares) - squares[0]))) + 1e-12
+
+
+@lru_cache(8)
+def _periods(rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each multiple of each candidate's period (candidate, multiple), as frames and a fraction."""
+    fraction, whole = np.modf(60 * rate / CANDIDATES[:, None] * MULTIPLES)
+    return whole.astype(int), fraction
+
+
+def _at_periods(correlation: np.ndarray, rate: float) -> np.ndarray:
+    """Reads `correlation` (lag,) at `_periods`. Beyond its end it is 0."""
+    whole, fraction = _periods(rate)
+    padded = np.append(correlation, (0, 0))
+    return padded.take(whole, mode="clip") + fraction * np.diff(padded).take(whole, mode="clip")
+
+
+def _overlap(squares: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """How much of the signal meets itself at `_periods`, and so how each score would spread."""
+    overlap = _at_periods(_autocorrelation(squares[None]).clip(0) / (squares @ squares), rate)
+    return overlap, np.sqrt(overlap @ MULTIPLE_WEIGHTS**2 + 0.1)
+
+
+@lru_cache(8)
+def _even_overlap(frames: int, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    return _overlap(np.ones(frames), rate)
 
 
 def mean_beat(activity: np.ndarray, rate: float, bpm: float) -> tuple[np.ndarray, np.ndarray]:
     """The mean of `activity` over its beats, (band, phase), and each frame's index into that."""
-    period = 60 * rate / bpm
-    phase = (np.arange(activity.shape[1]) / period % 1 * int(period)).astype(int)
-    members = phase[:, None] == np.arange(int(period))
-    return activity @ (members / np.maximum(members.sum(0), 1)).astype(np.float32), phase
+    period, frames = 60 * rate / bpm, np.arange(activity.shape[1])
+    phase = (frames / period % 1 * int(period)).astype(int)
+    shares = np.zeros((len(frames), int(period)), np.float32)
+    shares[frames, phase] = 1 / np.bincount(phase)[phase]
+    return activity @ shares, phase

@@ -3,7 +3,7 @@
 from collections.abc import Sequence as Several
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from math import ceil
+from math import ceil, hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -49,14 +49,14 @@ class Sound:
     strengths: np.ndarray  # (beam,): the source's power in each, over the noise's
     wall: float  # Hz
 
-    @property
+    @cached_property
     def strength(self) -> float:
-        return float(np.linalg.norm(self.strengths))
+        return hypot(*self.strengths)
 
     @property
     def weight(self) -> float:
         """How much it counts beside other dwells: as its power when faint, and 1 when loud."""
-        return self.strength / float(np.hypot(self.strength, LOUD)) + 1e-6
+        return self.strength / hypot(self.strength, LOUD) + 1e-6
 
     @property
     def shares(self) -> np.ndarray:
@@ -75,10 +75,10 @@ class Sound:
     @cached_property
     def travel(self) -> np.ndarray:
         """Power times velocity, summed with its sign and without, and the first sum's variance."""
-        velocity = _velocities(self.sequence, self.wall)
-        excess = self.shares @ np.mean(abs(self.spectra) ** 2, 1) - 1
-        variance = velocity @ velocity * (self.shares @ self.shares) / self.sequence.dwell
-        scale = self.weight / np.hypot(self.strength, LOUD)
+        velocity, shares = _velocities(self.sequence, self.wall), self.shares
+        excess = shares @ (abs(self.spectra) ** 2).sum(1) / self.spectra.shape[1] - 1
+        variance = velocity @ velocity * (shares @ shares) / self.sequence.dwell
+        scale = self.weight / hypot(self.strength, LOUD)
         return np.array([velocity @ excess, abs(velocity) @ excess, variance * scale]) * scale
 
     @cached_property
@@ -111,7 +111,7 @@ def direction(sounds: Several[Sound]) -> tuple[float, float]:
     A heart's wall ends each beat where it began, which gives 0. Blood that only nears the probe
     gives 1, and blood that only recedes gives -1.
     """
-    net, whole, variance = np.sum([sound.travel for sound in sounds], 0)
+    net, whole, variance = sum((sound.travel for sound in sounds), np.zeros(3))
     whole = max(whole, abs(net), 1e-12)
     return float(net / whole), float(variance**0.5 / whole)
 
