@@ -73,6 +73,18 @@ def test_noise_is_measured_under_a_rising_gain_and_is_not_shown_as_tissue(waves)
     assert floor[-8:].mean() > 0.45 and (belief.mean[-8:].mean() < floor[-8:].mean() - 0.2)
 
 
+def test_noise_above_white_leaves_no_fog():
+    *_, last = run(*pair(np.zeros_like(EVEN), scanner={"snr": -10}))
+    assert last.belief.mean.mean() < 0.02 < 0.1 < np.median(last.belief.std)
+
+
+def test_samples_spread_as_far_as_the_deviation_where_noise_hides_the_tissue():
+    *_, last = run(*pair(EVEN, scanner={"snr": 15}))
+    belief = pickle.loads(pickle.dumps(last.belief))
+    spread = belief.draw(32, np.random.default_rng(0)).std(0)
+    assert np.median(spread / belief.std) == pytest.approx(1, abs=0.2)
+
+
 def test_the_mix_follows_the_noise_and_keeps_up_with_the_better_kind():
     results = {
         (snr, waves): scores(*pair(scanner={"snr": snr}, waves=waves))

@@ -78,10 +78,10 @@ def save_zea(path, kind, iq=False, older=False):
 
 
 def assert_pins_are_found(scanner):
-    agent = TransmitAgent(**scanner.settings, budget=3, model="kalman")  # the files are on trial
-    *_, last = run(agent, scanner)
+    agent = TransmitAgent(**scanner.settings, budget=3)
+    settled = [step.belief.mean for step in run(agent, scanner)][8:]
     full = agent.full_picture(scanner.echoes(agent.full_scan(), 0))
-    for picture in (last.belief.mean, full):
+    for picture in (*settled, full):
         for pin in PINS:
             found = locate(picture, *pixels_of(agent), pin, 0.003)
             assert np.linalg.norm(found - pin) < agent.setup.probe.wavelength
@@ -105,6 +105,13 @@ def test_zeas_raw_data_give_the_same_pins(tmp_path, kind, iq, older):
     assert_pins_are_found(
         SweepScanner.from_file(save_zea(tmp_path / "a.hdf5", kind, iq, older), 16)
     )
+
+
+def test_a_slow_lens_does_not_push_the_pins_deeper(tmp_path):
+    with h5py.File(path := save_zea(tmp_path / "a.hdf5", "linear"), "r+") as file:
+        file["probe/lens_thickness"], file["probe/lens_sound_speed"] = 1.5e-3, 1000.0
+        file["tracks/track_0/scan/initial_times"][:] += 3e-3 / 1000 - 3e-3 / 1540  # 0.8 mm
+    assert_pins_are_found(SweepScanner.from_file(path, 16))
 
 
 def test_zeas_sliding_receive_aperture_is_put_back_on_its_elements(tmp_path):

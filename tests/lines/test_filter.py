@@ -41,6 +41,18 @@ def test_a_noisy_line_is_improved_on_and_left_in_doubt(model):
     assert 0 < belief.std[belief.measured].min() <= np.median(belief.std[belief.measured]) < 0.1
 
 
+def test_a_pin_in_black_water_is_not_taken_for_noise():
+    frames, pins = np.zeros((30, 112, 112)), np.array([[15, 30], [40, 52], [66, 99], [90, 11]])
+    frames[8:, *pins.T] = 1
+    shown = [
+        belief.mean[row, line]
+        for belief in beliefs(frames, 0.1, group=4)[8:]
+        for row, line in pins
+        if line in belief.lines
+    ]
+    assert len(shown) > 10 and min(shown) > 0.4
+
+
 def test_each_sample_is_trusted_by_its_own_noise():
     agent, noise = LineAgent((32, 32), 2), np.zeros((32, 2))
     noise[16:] = 1.0

@@ -98,6 +98,16 @@ class LineBelief:
         drawn = self.draw(n, self._rng if seed is None else np.random.default_rng(seed))
         return np.where(self.std == 0, self.mean, drawn.clip(0, 1)).astype(np.float32)
 
+    def widened(self, variance: np.ndarray) -> Self:
+        """With a further error of this `variance` (an image), in `std` and in the samples alike."""
+        error = gaussian_draws(np.zeros_like(variance), variance, self.forecast.covariance)
+        std = np.sqrt(np.square(self.std) + variance)
+        return replace(self, std=std, draw=partial(_draw_sum, self.draw, error))
+
+
+def _draw_sum(one: Draw, other: Draw, n: int, rng: np.random.Generator) -> np.ndarray:
+    return one(n, rng) + other(n, rng)
+
 
 def gaussian_draws(mean: np.ndarray, variance: np.ndarray, covariance: np.ndarray) -> Draw:
     """Samples whose rows are independent, with the correlation of `covariance` between lines."""

@@ -1,6 +1,5 @@
 """The agent that chooses transmits and reads channel data."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -233,7 +232,7 @@ class TransmitAgent:
         self.noise, self.display, self.health, self._asked = noise, display, health, None
         self._last = waves
         self._lasting[:, lines] = LASTING * variance.T  # a line's focused copy comes last, and wins
-        return replace(belief, std=np.sqrt(np.square(belief.std) + self._lasting))
+        return belief.widened(self._lasting.copy())
 
     def full_scan(self) -> Transmits:
         """The transmits of a conventional frame: the nearest focused one for every line.

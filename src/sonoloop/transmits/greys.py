@@ -91,15 +91,26 @@ class Greys:
         level, doubt = self._levels.take(
             _step(pooled, POOLED) * STEPS + _step(expected, EXPECTED), 1
         )
-        level = level + np.maximum(pooled - POOLED[1], 0)
-        snr = np.exp(level)
+        # Beyond the table, a loud level follows the power, and a hidden one the expectation.
+        hidden = np.minimum(expected - EXPECTED[0], 0) * (level < EXPECTED[0] / 2)
+        level = level + np.maximum(pooled - POOLED[1], 0) + hidden
+        snr = np.exp(np.maximum(level, EXPECTED[0]))
         share = snr / (1 + snr)
         departure = unit * (above - np.log1p(snr) + self._log_bias * (1 - share**2))
         detail = DETAIL**2 + EDGE * departure**2
         trust = detail / (detail + self.variance(share, 0) - self.variance(np.ones(1, "f"), 0))
         grey = floor + unit * level + trust / share * departure
         variance = trust * self.variance(share, mismatch) + (1 - trust) * unit**2 * doubt
-        return grey.clip(0, 1), variance
+        return grey.clip(0, 1), variance * _shown_share(grey, variance)
+
+
+def _shown_share(grey: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The share of `variance` that shows. A level far below black is black, wherever it lies.
+
+    It fits the variance of a normal variable that is clipped at 0, over that for a mean of 0.
+    """
+    below = (grey / np.sqrt(variance)).clip(-5, 0)
+    return np.exp(below * (1.15 - 0.45 * below))
 
 
 def _step(values: np.ndarray, reach: tuple[float, float]) -> np.ndarray:

@@ -37,7 +37,8 @@ def read_zea_channels(path: Path) -> ChannelData:
         delays = _array(given, "t0_delays", (transmits, probe.elements))
         gains = _array(given, "tx_apodizations", delays.shape, 1)
         # Each transmit's record has its own clock. Moving its delays puts all on the earliest.
-        starts = _array(given, "initial_times", (transmits,), 0) - _time_to_peak(given, sent)
+        late = _time_to_peak(given, sent) + _lens_delay(given, probe.speed)
+        starts = _array(given, "initial_times", (transmits,), 0) - late
         sampling = Sampling(_one(given, "sampling_frequency"), float(starts.min()), samples)
         check_bytes(raw.size * raw.dtype.itemsize * raw.shape[4] * probe.elements / raw.shape[3])
         echoes = _by_element(raw[()], given, probe.elements)
@@ -101,6 +102,14 @@ def _time_to_peak(given: dict[str, Any], frequency: float) -> np.ndarray | float
     from scipy.signal import hilbert
 
     return abs(hilbert(_array(given, "waveforms_two_way", None))).argmax(-1) / WAVEFORM_RATE
+
+
+def _lens_delay(given: dict[str, Any], speed: float) -> float:
+    """How much longer sound takes through the lens and back than through as much tissue."""
+    thickness, lens_speed = _one(given, "lens_thickness", 0), _one(given, "lens_sound_speed", speed)
+    if thickness < 0 or lens_speed <= 0:
+        raise InputError("its lens_thickness and lens_sound_speed must be positive")
+    return 2 * thickness * (1 / lens_speed - 1 / speed)
 
 
 def _by_element(raw: np.ndarray, given: dict[str, Any], elements: int) -> np.ndarray:

@@ -23,6 +23,7 @@ FIRST_MEAN = 0.15  # about the mean of an echo picture
 CONTRAST = 8.0  # brings differences between images to about unit size
 USUAL_LOG_STD, LOG_STD_RANGE = -4.0, 3.5  # so a deviation lies between 0.0006 and 0.6
 DARK_WIDENING, UNSURE_STD, BRIGHT = 0.48, 0.02, 0.35  # set after training, on validation loops
+NOISE_REACH = 3.5  # deviations, which noise passes in one sample of 2,000
 FRESHNESS_KEPT = (0.5, 0.85, 0.97)  # each frame, by three measures of how lately a line was fired
 NEIGHBOURS = ((0, -1), (0, 1), (-1, 0), (1, 0), (0, -3), (0, 3), (-2, 0), (2, 0))  # (depth, line)
 # How each correction spreads from a fired line at the start of training: the lines over which it
@@ -239,8 +240,12 @@ class NeuralFilter(Stored):
         trust = placement.read(maps["trust"].flatten(1, 2)).clamp(-8, 8).exp()
         cells = torch.arange(mean.shape[1], device=mean.device) // CELL
         trusted = prior.detach() * trust.index_select(1, cells)
-        posterior = columns + noise / (noise + trusted) * (placement.read(mean) - columns)
-        posterior_std = noise.sqrt() * (prior / (prior + noise)).sqrt()
+        explained = noise / (noise + trusted) * (placement.read(mean) - columns)
+        # However sure the filter was, what noise cannot explain is there: a pin in black water.
+        deviation = noise.sqrt()
+        reach = NOISE_REACH * deviation
+        posterior = columns + explained.minimum(reach).maximum(-reach)
+        posterior_std = deviation * (prior / (prior + noise)).sqrt()
         on_lines, elsewhere = posterior @ placement.pick, 1 - placement.fired
         mean = add_product(on_lines, elsewhere, mean)
         return mean, add_product(posterior_std @ placement.pick, elsewhere, std), on_lines
