@@ -24,12 +24,12 @@ TILE, OVERLAP = 384, 32  # samples and lines of a patch, and by how many two pat
 
 def compand(x: Tensor) -> Tensor:
     """The mu-law, which maps [-1, 1] onto itself and enlarges faint values."""
-    return x.sign() * torch.log1p(MU * x.abs()) / log1p(MU)
+    return torch.log1p(MU * x.abs()) * (x.detach().sign() / log1p(MU))
 
 
 def expand(x: Tensor) -> Tensor:
     """The inverse of `compand`."""
-    return x.sign() * torch.expm1(x.abs() * log1p(MU)) / MU
+    return torch.expm1(x.abs() * log1p(MU)) * (x.detach().sign() / MU)
 
 
 class RFPriors(Stored):

@@ -20,7 +20,9 @@ class Update(NamedTuple):
 
 def predict(state: Gaussian, decay: Array, noise: Array) -> Gaussian:
     """One step of x' = decay * x + N(0, noise), with `decay` (n,) and `noise` (n, n)."""
-    spread = state.covariance * decay * decay[:, None] + noise
+    spread = state.covariance * decay
+    spread *= decay[:, None]  # in place, since a wide image's covariance takes megabytes
+    spread += noise
     return Gaussian(state.mean * decay, spread)
 
 
@@ -40,5 +42,7 @@ def update(state: Gaussian, observation: Array, values: Array, noise: Array) -> 
     whiten = whitening(cross @ observation.mT, noise)
     factor = whiten @ cross
     surprise = (values - state.mean @ observation.mT) @ whiten.mT
-    posterior = Gaussian(state.mean + surprise @ factor, state.covariance - factor.mT @ factor)
+    covariance = -factor.mT @ factor
+    covariance += state.covariance
+    posterior = Gaussian(state.mean + surprise @ factor, covariance)
     return Update(posterior, whiten.mT @ factor, surprise)

@@ -30,8 +30,8 @@ def joint(
             with torch.enable_grad():
                 mixed = mix(*(both := both.detach().requires_grad_()))
                 (slope,) = torch.autograd.grad(mixed.sum(), both)
-            both = both.detach() + slope * (y - mixed.detach()) / (slope.square().sum(0) + 1e-9)
-            both = both.clamp(-bound, bound)
+            length = (y - mixed.detach()) / ((slope * slope).sum(0) + 1e-9)
+            both = torch.addcmul(both.detach(), slope, length).clamp_(-bound, bound)
         return both
 
     return denoise
@@ -55,7 +55,7 @@ def tiled(denoise: Denoiser, side: int, overlap: int) -> Denoiser:
             for columns in spans(x.shape[-1]):
                 patch = denoise(x[..., rows, columns], sigma)
                 weight = torch.outer(*map(ramp, patch.shape[-2:])).to(x)
-                total[..., rows, columns] += weight * patch
+                total[..., rows, columns].addcmul_(weight, patch)
                 weights[rows, columns] += weight
         return total / weights
 

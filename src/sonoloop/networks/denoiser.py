@@ -44,6 +44,9 @@ class DenoiserNet(Stored):
         scaled = (x - self.centre) * scale
         # The gain lets pixel noise be removed without passing through the narrow patches.
         detail, gain = self.body(scaled, condition).chunk(2, 1)
-        skip, out = self.spread * scale, level * scale
-        correction = detail + gain * scaled * (0.5 / out).clamp(max=8)
-        return self.centre + self.spread * (skip * scaled + out * correction)
+        # centre + skip * scaled + out * (detail + strength * gain * scaled), in few passes.
+        skip, out = self.spread**2 * scale, self.spread * level * scale
+        strength = (0.5 / (level * scale)).clamp(max=8)
+        kept = torch.addcmul(skip, out * strength, gain)
+        base = torch.addcmul(torch.full_like(out, self.centre), out, detail)
+        return torch.addcmul(base, kept, scaled)

@@ -166,6 +166,7 @@ class _VideoPanels:
         self._canvas = labelled_canvas(labels, self.rows, self.columns)[..., 0].copy()
         self._resize = VideoReformatter().reformat
         self._blanked = np.tile(self.fitted(blanked * np.uint8(255)) > 127, len(labels))
+        self._stripes = hatch(np.zeros(self._blanked.shape, np.uint8), self._blanked)
 
     def fitted(self, picture: np.ndarray) -> np.ndarray:
         frame = VideoFrame.from_numpy_buffer(picture, "gray")
@@ -176,8 +177,8 @@ class _VideoPanels:
         dots = strip[::DOT_PITCH, self.columns : 2 * self.columns : DOT_PITCH]
         dots[resize(unresolved.astype(np.float32), dots.shape) > 0.5] = 255
         canvas = self._canvas.copy()
-        marked = hatch(strip, self._blanked) if self._blanked.any() else strip
-        canvas[HEADER : HEADER + self.rows, : strip.shape[1]] = marked
+        np.copyto(strip, self._stripes, where=self._blanked)
+        canvas[HEADER : HEADER + self.rows, : strip.shape[1]] = strip
         return canvas
 
 

@@ -155,15 +155,15 @@ def _decode_whole(container: Any, rate: float) -> Iterator[Any]:
 def write_video(path: Path, pictures: Iterable[np.ndarray], rate: float) -> None:
     """Writes uint8 grey or RGB pictures with even sides as H.264, which browsers play."""
     with av.open(f"file:{path}", "w", options={"movflags": "faststart"}) as container:
-        options = {"crf": "20", "preset": "veryfast"}
+        # Slower presets halve the file, but would take most of a command's time.
+        options = {"crf": "20", "preset": "ultrafast", "x264-params": "cabac=1"}
+        convert = VideoReformatter().reformat
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         stream.thread_type = "FRAME"  # so that it encodes while the next pictures are being made
         for number, picture in enumerate(pictures):
             if number == 0:
                 stream.height, stream.width = picture.shape[:2]
-            container.mux(
-                stream.encode(
-                    av.VideoFrame.from_ndarray(picture, "rgb24" if picture.ndim == 3 else "gray")
-                )
-            )
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24" if picture.ndim == 3 else "gray")
+            frame = convert(frame, format="yuv420p", interpolation="FAST_BILINEAR")
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+from numpy.lib.stride_tricks import as_strided
 from scipy.special import erf
 
 from sonoloop.lines.belief import LineBelief
@@ -25,13 +25,25 @@ def errors(image: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 def similarity(image: np.ndarray, truth: np.ndarray, valid: np.ndarray | None = None) -> float:
     """The structural similarity (SSIM), averaged over the `valid` samples. 1 is identical."""
-    moments = np.stack([image, truth, image**2 + truth**2, image * truth])
-    x, y, squares, product = uniform_filter(moments, (1, *[SSIM_WINDOW] * image.ndim))
+    x, y, squares, product = map(_local_mean, (image, truth, image**2 + truth**2, image * truth))
     unbiased = 1 / (1 - SSIM_WINDOW**-image.ndim)
     brightness = (2 * x * y + SSIM_C1) / (x**2 + y**2 + SSIM_C1)
     structure = 2 * unbiased * (product - x * y) + SSIM_C2
     local = brightness * structure / (unbiased * (squares - x**2 - y**2) + SSIM_C2)
     return float(local.mean() if valid is None else local[valid].mean())
+
+
+def _local_mean(image: np.ndarray) -> np.ndarray:
+    """Over 7 samples along each axis. On large images, SciPy takes twice as long or more."""
+    total = np.pad(image, SSIM_WINDOW // 2, "symmetric")
+    steps, total = np.cumprod([1, *total.shape[:0:-1]]), total.ravel()
+    # Along a flat array every sum is one contiguous pass. What wraps round is cropped at the end.
+    for step in steps:
+        pairs = total[:-step] + total[step:]
+        total = pairs[: -5 * step] + total[6 * step :]
+        total += pairs[2 * step : -3 * step]
+        total += pairs[4 * step : -step]
+    return as_strided(total, image.shape, total.itemsize * steps[::-1]) * SSIM_WINDOW**-image.ndim
 
 
 def gaussian_crps(error: np.ndarray, std: np.ndarray) -> np.ndarray:
