@@ -21,6 +21,7 @@ from sonoloop.acoustics.geometry import Sector, inside, parse
 from sonoloop.errors import InputError
 from sonoloop.files.cine import bundled_loop, open_cine
 from sonoloop.files.survey import survey
+from sonoloop.regions.finder import find_regions
 
 DATA = Path(os.environ.get("SONOLOOP_DATA", "."))
 NAMES = "ROE, RICHARD 1958-07-02", "Müller^Anna 04.11.72", "MRN 00418273", "van der Berg"
@@ -87,6 +88,16 @@ def regions() -> None:
 def aspect() -> None:
     found = [survey(path).geometry for path in sorted(DATA.glob("echo/val/*.mkv"))]
     print("EchoHaze, 1.37:", sorted(getattr(geometry, "aspect", 0) for geometry in found))
+    fans = [name for name, label in labels().items() if label["geometry"].startswith("sector")]
+    loops = [list(islice(open_cine(DATA / "clips" / name).frames(), 0, 24, 3)) for name in fans]
+    for wanted in (1, 0.75, 1.33):
+        errors = []
+        for loop in loops:
+            size = round(loop[0].shape[1] / wanted), loop[0].shape[0]
+            image = find_regions([np.asarray(Image.fromarray(f).resize(size)) for f in loop])[0]
+            errors.append(abs(getattr(image.geometry, "aspect", 1) / wanted - 1))
+        near = sum(error <= 0.1 for error in errors)
+        print(f"clips at {wanted}: {near} of {len(fans)} within 10%, the worst {max(errors):.0%}")
 
 
 def text(*fonts: str) -> None:

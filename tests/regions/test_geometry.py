@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from support import FAN, screen
 
 from sonoloop.acoustics.conversion import to_lines, to_picture
 from sonoloop.acoustics.geometry import Linear, Sector, describe, inside, parse, scaled
+from sonoloop.regions.aspect import speckle_aspect
 from sonoloop.regions.finder import find_regions
 from sonoloop.regions.fitting import Evidence, fit_region
 
@@ -56,6 +59,17 @@ def test_the_region_is_found(name, frames):
     assert overlap(found.geometry, truth) > 0.93
     aspects = (getattr(region, "aspect", 1) for region in (found.geometry, truth))
     assert next(aspects) == pytest.approx(next(aspects), rel=0.08)
+
+
+@pytest.mark.parametrize("aspect", [0.7, 1.0, 1.4])
+def test_speckle_shows_the_pixels_shape_where_the_far_arc_is_dark(aspect):
+    fan, size = Sector(180, 10, 8, 290, -24 * aspect, 24 * aspect, aspect), (260, 360)
+    rng, fading = np.random.default_rng(0), np.linspace(3, -1, 300).clip(0, 1)[:, None]
+    speckle = gaussian_filter(rng.rayleigh(size=(4, 300, 50)), (0, 1, 0.6)) * fading
+    convert = to_picture(fan, (300, 50), *map(np.arange, size))
+    frames = [(90 * convert(frame)).clip(0, 255).astype(np.uint8) for frame in speckle]
+    assert speckle_aspect(frames, replace(fan, aspect=1)) == pytest.approx(aspect, rel=0.1)
+    assert find_regions(frames)[0].geometry.aspect == pytest.approx(aspect, rel=0.1)
 
 
 def test_a_small_fan_on_a_large_screen_is_placed_to_a_few_pixels():

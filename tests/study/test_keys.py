@@ -86,11 +86,20 @@ def test_editing_a_module_or_one_that_it_imports_runs_only_its_runs_again(home):
     scores = []
     for start in (0, 7):
         (home / "edited_helper.py").write_text(f"START = {start}\n")
-        result = study(policies=["golden", "edited_policy:pick"])
+        result = study(policies=["golden", "edited_policy:pick"], keep_own_runs=True)
         scores.append([row["psnr"] for row in result.rows])
     assert scores[0][0] == scores[1][0]
     assert scores[0][1] != scores[1][1]
     assert len([*result.out.glob("runs/*")]) == 3
+
+
+def test_own_code_is_run_again_since_its_data_may_have_changed(home):
+    (home / "reading_metric.py").write_text(
+        "import numpy\ndef stored(belief, truth): return numpy.load('number.npy')\n"
+    )
+    for number in (1, 2):
+        np.save("number.npy", number)
+        assert study(metrics="reading_metric:stored").rows[0]["reading_metric:stored"] == number
 
 
 def test_a_module_reaches_a_worker_that_cannot_see_its_folder(home):

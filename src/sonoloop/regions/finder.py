@@ -15,6 +15,7 @@ from scipy import ndimage
 from sonoloop.acoustics.geometry import Geometry, Linear, Sector, scaled
 from sonoloop.errors import InputError
 from sonoloop.networks.runtime import load_network
+from sonoloop.regions.aspect import better_aspect
 from sonoloop.regions.fitting import Evidence, fit_region
 from sonoloop.regions.sizes import VIEW_CELL, VIEW_FRAMES, VIEW_SIDE, Box
 
@@ -172,6 +173,10 @@ def _closer(frames: Sequence[np.ndarray], image: Found, box: Box, aspect: float 
     return image
 
 
+def _fitted(frames: Sequence[np.ndarray], box: Box, aspect: float | None) -> list[Found]:
+    return [_closer(frames, image, box, aspect) for image in _images(frames, box, aspect)]
+
+
 def find_regions(
     frames: Sequence[np.ndarray], aspect: float | None = None, box: Box | None = None
 ) -> list[Found]:
@@ -184,7 +189,11 @@ def find_regions(
     box = box[0], min(box[1], rows - 1), box[2], min(box[3], columns - 1)
     if min(box[1] - box[0], box[3] - box[2]) + 1 < SMALLEST_SIDE:
         raise InputError(f"a picture under {SMALLEST_SIDE} pixels a side is too small to scan")
-    images = [_closer(frames, image, box, aspect) for image in _images(frames, box, aspect)]
+    images = _fitted(frames, box, aspect)
+    if aspect is None and images and isinstance(fan := images[0].geometry, Sector):
+        stretch = better_aspect(spread(frames, min(len(frames), VIEW_FRAMES)), fan)
+        if stretch and (again := _fitted(frames, box, stretch)) and again[0].sure:
+            images = again
     if not images:
         raise InputError("no imaged region was found: the picture is blank or is not ultrasound")
     if not images[0].sure:

@@ -94,6 +94,13 @@ def execute(study: Study, store: Path, pool: Pool | None) -> Iterator[tuple[str,
                 yield cell.key, _kept(result, cell, store)
 
 
+def forget_own_runs(study: Study, store: Path) -> None:
+    """Removes the results that were kept only so that an unfinished study could go on."""
+    for cell in study.cells:
+        if not cell.lasting:
+            (store / f"{cell.key}.json").unlink(missing_ok=True)
+
+
 def _stored(path: Path) -> Result | None:
     try:
         return json.loads(path.read_bytes())

@@ -50,6 +50,7 @@ class Cell(NamedTuple):
     content: str  # a digest of the file, and of any that it refers to
     agent: AgentSpec
     storable: bool  # not if it uses a Python object, whose code no key can cover
+    lasting: bool  # not if it uses the user's code, which may read files that no key covers
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ def plan_study(given: Mapping[str, Any], home: Path, device: str = "cpu") -> Stu
             agent = replace(spec, model=Path(spec.model_name).name)  # so that a study can be moved
             facts = msgspec.json.encode([ours, content, agent, [*map(digest, used)], reading])
             storable = not objects.keys() & used
-            cells.append(Cell(sha256(facts).hexdigest()[:24], file, content, spec, storable))
+            lasting = settings.keep_own_runs or not any(map(names_code, used))
+            key = sha256(facts).hexdigest()[:24]
+            cells.append(Cell(key, file, content, spec, storable, lasting))
     labels = {
         file: str(file.relative_to(home) if file.is_relative_to(home) else file)
         if settings.names

@@ -22,7 +22,17 @@ from sonoloop.settings import checked, refuse_unknown
 T = TypeVar("T")
 Some = Annotated[tuple[T, ...], Meta(min_length=1)]
 NO_TASK = "none"
-SINGLES = ("shape", "samples", "geometry", "axes", "frames", "names", "rank_by", "lower_is_better")
+SINGLES = (
+    "shape",
+    "samples",
+    "geometry",
+    "axes",
+    "frames",
+    "names",
+    "keep_own_runs",
+    "rank_by",
+    "lower_is_better",
+)
 
 
 class StudySettings(Struct, frozen=True, kw_only=True):
@@ -45,6 +55,7 @@ class StudySettings(Struct, frozen=True, kw_only=True):
     axes: str | None = None
     frames: Count | None = None  # the most to use of each recording
     names: bool = False  # whether the outputs may name the files
+    keep_own_runs: bool = False  # whether runs of the user's code outlast a finished study
     rank_by: str | None = None
     lower_is_better: bool | None = None
 

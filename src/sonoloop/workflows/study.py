@@ -8,7 +8,7 @@ from typing import Any
 from sonoloop.errors import InputError
 from sonoloop.files.atomic import REPORT, results_folder
 from sonoloop.files.settings import read_settings
-from sonoloop.studies.execute import Pool, cluster_pool, execute, local_pool
+from sonoloop.studies.execute import Pool, cluster_pool, execute, forget_own_runs, local_pool
 from sonoloop.studies.figures import write_report
 from sonoloop.studies.plan import plan_study
 from sonoloop.studies.results import Row, Tables, tabulate
@@ -77,5 +77,6 @@ def study(
         sentence = verdict(tables.runs, ranking)
         tables.write(stage / RUNS, stage / FRAMES)
         write_report(stage / REPORT, tables, plan.settings, ranking, sentence)
+    forget_own_runs(plan, out / "runs")
     recordings = {label: path for path, label in plan.labels.items()}
     return StudyResult(sentence, tables, recordings, failures, out)
