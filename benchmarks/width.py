@@ -27,6 +27,7 @@ STUDY = 'files = "240p-300.mp4"\npolicies = "information"\nbudgets = [2, 4, 7, 1
 COMMANDS = [
     *("--help", "scan", "dehaze", "doppler", "fovea", "inspect 1080p-300.mp4"),
     *("scan --volume", "scan --scanner channels", "scan --shape 512 512 --budget 32"),
+    "doppler --scanner channels --steps 16",
     *(f"{command} {name}.mp4" for command in ("scan", "dehaze") for name in VIDEOS),
     "study study.toml --overwrite",
 ]

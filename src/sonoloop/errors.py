@@ -25,4 +25,4 @@ def lookup(kind: str, name: str, choices: Mapping[str, T]) -> T:
 def require_torch(purpose: str) -> None:
     """Says what to install, if PyTorch is missing. `purpose` completes "... needs PyTorch"."""
     if find_spec("torch") is None:
-        raise InputError(f"{purpose} needs PyTorch: install the extra with pip install '.[torch]'")
+        raise InputError(f"{purpose} needs PyTorch: run pip install 'sonoloop[torch]'")

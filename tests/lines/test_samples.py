@@ -29,6 +29,13 @@ def test_the_diffusion_agent_reconstructs_and_repeats(guidance):
     assert np.array_equal(beliefs(agent, frames)[-1].mean, belief.mean)
 
 
+def test_guidance_that_overshoots_does_not_diverge():
+    model = DiffusionModel(samples=2, warm=6, steps=30)
+    model.prior.body.head.weight *= 30  # a prior that guidance throws about
+    belief = beliefs(LineAgent((24, 32), 4, model=model), beating(3, (24, 32)))[-1]
+    assert np.isfinite(belief.mean).all() and np.isfinite(belief.std).all()
+
+
 @pytest.mark.parametrize("options", [{"samples": 1}, {"frames": 5}, {"solver": "euler"}])
 def test_bad_diffusion_settings_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):

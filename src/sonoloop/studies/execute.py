@@ -53,9 +53,7 @@ def cluster_pool(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(
-            "--scheduler needs Dask: install sonoloop with its cluster extra"
-        ) from None
+        raise InputError("--scheduler needs Dask: run pip install 'sonoloop[cluster]'") from None
     with Client(address, timeout=15) as client:
         yield client.get_executor(pure=False)
 

@@ -55,10 +55,11 @@ class Mixer:
         counts = [n for n in wished or [int(self._wish)] if n in self._counts]
         options = [n for n in counts if 0 <= budget - n <= self._most_focused]
         if not options or not budget:
+            sets = ", ".join(map(str, self._counts[1:]))
             raise InputError(
                 f"a budget of {budget} with waves={self._wish} cannot be fired: a frame holds up "
-                f"to {self._most_focused} focused transmits, and wide waves in sets of "
-                f"{', '.join(map(str, self._counts))}"
+                f"to {self._most_focused} focused transmits, and "
+                + (f"wide waves in sets of {sets}" if sets else "there are no wide waves")
             )
         return options
 

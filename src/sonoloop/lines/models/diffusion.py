@@ -31,7 +31,7 @@ def _dps(prior: Denoiser, mask: Tensor, y: Tensor, noise: float) -> Denoiser:
     """
     crowding = max(1.0, float(mask.mean()) / USUAL_SHARE)
     return guides.dps(
-        prior, mask.mul, y, lambda sigma: noise + 0.01**2 + 0.022 * crowding * sigma**1.2
+        prior, mask.mul, y, lambda sigma: noise + 0.01**2 + 0.015 * crowding * sigma**1.2
     )
 
 
@@ -49,6 +49,11 @@ GUIDES: dict[str, Callable[[Denoiser, Tensor, Tensor, float], Denoiser]] = {
     "pseudo-inverse": _pseudo_inverse,
     "projection": _projection,
 }
+
+
+def _within_greys(denoise: Denoiser) -> Denoiser:
+    """Guidance can overshoot, and a picture that no prior has seen would then grow without end."""
+    return lambda x, sigma: denoise(x, sigma).clamp(0, 1)
 
 
 class Window(NamedTuple):
@@ -78,7 +83,7 @@ class DiffusionModel:
         samples: int = USUAL_SAMPLES,
         frames: int | None = None,
         steps: int = 8,
-        warm: float = 0.5,
+        warm: float = 0.8,
         guidance: str = "dps",
         solver: str = "ddim",
         device: str = "cpu",
@@ -124,7 +129,7 @@ class DiffusionModel:
         else:
             levels = noise_levels(self.steps, self.warm, LOWEST)
         shifted = torch.cat([state.samples[:, 1:], state.samples[:, -1:]], 1)
-        posterior = self.guide(self.prior, mask, measured, noise)
+        posterior = _within_greys(self.guide(self.prior, mask, measured, noise))
         start = diffuse(shifted, levels[0], state.rng)
         samples = self.solve(posterior, start, levels, state.rng).clamp(0, 1)
         # The prior's own reading of each sample shows how well that sample explains the lines.
