@@ -9,6 +9,7 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+from common import median_ms
 
 from sonoloop.acoustics.beamforming import Beamformer, first_arrival
 from sonoloop.acoustics.probe import Probe, Sampling
@@ -22,13 +23,7 @@ SHAPE, DEPTHS = (512, 128), (5, 135)
 
 
 def milliseconds(work, repeats: int) -> float:
-    work()
-    times = []
-    for _ in range(repeats):
-        start = perf_counter()
-        work()
-        times.append(perf_counter() - start)
-    return round(1e3 * float(np.median(times)), 2)
+    return round(median_ms(work, repeats), 2)
 
 
 def loop(device: str, model: str | None = None) -> None:
