@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SUSPECT = -1.0  # from the glance: worth a close look
 NOVELTY = 0.7  # by which the glance must then rise, for the same place to get another
 FORGETTING = 0.003  # by which that bar sinks again with each frame
-SURE = 2.5  # from the look: certainly ink
+SURE = 4.0  # from the look: certainly ink
 LIKELY = -1.0  # from the look: ink, if it touches some that is certain
 POSSIBLE = -2.5  # from the look: ink, if it borders on a line of it
 LINE_END = 1  # cells that are always blanked to each side of a line

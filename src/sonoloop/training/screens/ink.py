@@ -15,6 +15,7 @@ from sonoloop.training.screens.chance import SIDE
 
 FONT_SUFFIXES = (".ttf", ".otf", ".ttc")
 FONT_SIZES = np.unique(np.geomspace(7, 110, 32).round().astype(int))
+FINE_SIZES = (8, 16)  # of small print, which is the hardest to tell from speckle
 PADDING = 2  # pixels around the ink that are to be blanked with it
 LETTER_WEIGHTS = "eeeeettttaaaaooooiiiinnnsssrrrhhllddccumm" + string.ascii_lowercase
 
@@ -65,20 +66,30 @@ class _Sheet:
         self.layers = [Image.new("L", (SIDE, SIDE)) for _ in range(2)]
         self.ink, self.cover = map(ImageDraw.Draw, self.layers)
 
+    def write(self, font: Path, size: int, left: int, top: int, most: int) -> None:
+        """One line of at most `most` characters."""
+        line = Image.new("L", (SIDE, SIDE))
+        pen = ImageDraw.Draw(line)
+        pen.fontmode = "1" if self.rng.random() < 0.15 else "L"
+        pen.text((left, top), _words(self.rng, font, most), 255, _font(font, size))
+        if box := line.getbbox():
+            self.layers[0].paste(255, line)
+            corners = np.add(box, [-PADDING, -PADDING, PADDING - 1, PADDING - 1])
+            self.cover.rectangle(corners.tolist(), 255)
+
     def text(self, font: Path) -> None:
         rng = self.rng
         size = int(FONT_SIZES[int(rng.beta(1.3, 2.0) * len(FONT_SIZES))])
         left, top = rng.integers([-20, -size // 2], [SIDE - 60, SIDE - size // 2]).tolist()
-        for _ in range(rng.integers(2, 5) if size < 24 and rng.random() < 0.3 else 1):
-            line = Image.new("L", (SIDE, SIDE))
-            pen = ImageDraw.Draw(line)
-            pen.fontmode = "1" if rng.random() < 0.15 else "L"
-            pen.text((left, top), _words(rng, font, 2 + 450 // size), 255, _font(font, size))
-            if box := line.getbbox():
-                self.layers[0].paste(255, line)
-                corners = np.add(box, [-PADDING, -PADDING, PADDING - 1, PADDING - 1])
-                self.cover.rectangle(corners.tolist(), 255)
-            top += round(size * 1.3)
+        for row in range(rng.integers(2, 5) if size < 24 and rng.random() < 0.3 else 1):
+            self.write(font, size, left, top + row * round(size * 1.3), 2 + 450 // size)
+
+    def fine_print(self, fonts: Sequence[Path]) -> None:
+        """Short lines of small letters, scattered so that no line gives another away."""
+        rng, top = self.rng, -10
+        while (top := top + int(rng.integers(18, 50))) < SIDE:
+            size, font = int(rng.integers(*FINE_SIZES)), fonts[int(rng.integers(len(fonts)))]
+            self.write(font, size, int(rng.integers(-10, SIDE - 50)), top, 24)
 
     def stroke(self, columns: np.ndarray, rows: np.ndarray, width: int, smooth: bool) -> None:
         points = np.stack([columns, rows], 1)
@@ -124,17 +135,27 @@ class _Sheet:
                 self.ink.rectangle([column, row, column + width - 1, row + width - 1], 255)
             self.cover.line(ends.ravel().tolist(), 255, width + 2 * PADDING)
 
+    def anything(self, fonts: Sequence[Path]) -> None:
+        """Text of any size, and now and then a trace or calipers."""
+        rng = self.rng
+        for _ in range(rng.integers(1, 4)):
+            self.text(fonts[int(rng.integers(len(fonts)))])
+        if rng.random() < 0.25:
+            self.trace()
+        if rng.random() < 0.1:
+            self.calipers()
 
-def draw_sheets(count: int, fonts: Sequence[Path], rng: np.random.Generator) -> np.ndarray:
-    """(count, 2, row, column) uint8: the ink, and the area that hides it."""
+
+def draw_sheets(
+    count: int, fonts: Sequence[Path], rng: np.random.Generator, fine: bool = False
+) -> np.ndarray:
+    """(count, 2, row, column) uint8: the ink, and the area that hides it.
+
+    With `fine`, the sheets hold small print alone.
+    """
     sheets = np.empty((count, 2, SIDE, SIDE), np.uint8)
     for number in range(count):
         sheet = _Sheet(rng)
-        for _ in range(rng.integers(1, 4)):
-            sheet.text(fonts[int(rng.integers(len(fonts)))])
-        if rng.random() < 0.25:
-            sheet.trace()
-        if rng.random() < 0.1:
-            sheet.calipers()
+        (sheet.fine_print if fine else sheet.anything)(fonts)
         sheets[number] = [np.asarray(layer) for layer in sheet.layers]
     return sheets

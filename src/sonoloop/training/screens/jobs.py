@@ -12,7 +12,7 @@ from sonoloop.networks.weights import Stored
 from sonoloop.regions.networks import RegionNetwork, TextNetwork
 from sonoloop.regions.sizes import GLANCE_CELL, LOOK_CELL, VIEW_CELL, VIEW_FRAMES
 from sonoloop.training.fit import Job
-from sonoloop.training.screens.chance import SIDE, Chance, blurred, sample
+from sonoloop.training.screens.chance import SIDE, Chance, sample
 from sonoloop.training.screens.render import cluttered, degraded, screens
 from sonoloop.training.screens.stock import Stock
 
@@ -20,12 +20,15 @@ N = TypeVar("N", bound=Stored)
 Lesson = Callable[[N, Stock, Chance], dict[str, Tensor]]
 """Makes a batch, and gives the network's "loss" on it, with other figures."""
 
-VALIDATION_BATCHES = 4
+VALIDATION_SCREENS, VALIDATION_BATCHES = 192, 16  # whichever is less
 LEGIBLE = (5.0, 16.0)  # grey levels of contrast: ink below the first is not there to be found
+FAINT = (20.0, 90.0)  # grey levels between faint ink and the tissue around it
 
 
 def _fast(chance: Chance) -> torch.autocast:
-    return torch.autocast(chance.device.type, torch.bfloat16, chance.device.type == "cuda")
+    """bfloat16 where the hardware has it. Other CPUs would emulate it, slowly."""
+    native = chance.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(chance.device.type, torch.bfloat16, native)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -62,12 +65,8 @@ def region_lesson(network: RegionNetwork, stock: Stock, chance: Chance) -> dict[
     }
 
 
-def _placed_sheet(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor]:
-    """Ink and its cover: moved by whole pixels, or else stretched and now and then turned."""
-    sheet = stock.sheets[chance.index(len(stock.sheets))] / 255 * chance.happens(0.55)
-    # A large screen is halved before it is examined, and its print with it.
-    halved = F.avg_pool2d(sheet, 2).repeat(1, 1, 2, 2)
-    sheet = torch.where(chance.happens(0.1), halved, sheet)
+def _placed(sheet: Tensor, chance: Chance) -> Tensor:
+    """A sheet moved by whole pixels, or else stretched and now and then turned."""
     down, across = (axis - 0.5 for axis in chance.axes())
     exact = chance.happens(0.45)
     zoom = torch.where(exact, 1, chance.log_uniform(0.6, 1.35))
@@ -78,8 +77,20 @@ def _placed_sheet(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor]:
     shift = [0.5 + chance.uniform(-60, 60).round() / (SIDE - 1) for _ in range(2)]
     rows = down * turn.cos() + across * turn.sin() + shift[0]
     columns = (across * turn.cos() - down * turn.sin()) * wider + shift[1]
-    ink, cover = sample(sheet, rows, columns, "zeros").split(1, 1)
-    return ink, cover
+    return sample(sheet, rows, columns, "zeros")
+
+
+def _any_print(stock: Stock, chance: Chance) -> Tensor:
+    sheet = stock.sheets[chance.index(len(stock.sheets))] / 255 * chance.happens(0.6)
+    # A large screen is halved before it is examined, and its print with it.
+    halved = chance.happens(0.1).flatten()
+    sheet[halved] = F.avg_pool2d(sheet[halved], 2).repeat(1, 1, 2, 2)
+    return _placed(sheet, chance)
+
+
+def _fine_print(stock: Stock, chance: Chance) -> Tensor:
+    sheet = stock.fine_print[chance.index(len(stock.fine_print))] / 255
+    return _placed(sheet * chance.happens(0.65), chance)
 
 
 def _with_odd_lines(chance: Chance, picture: Tensor) -> Tensor:
@@ -92,25 +103,58 @@ def _with_odd_lines(chance: Chance, picture: Tensor) -> Tensor:
     return torch.where(odd, other, picture)
 
 
+def _backgrounds(stock: Stock, chance: Chance) -> Tensor:
+    """Real and made-up pictures without ink. They are slow to make, so each serves four times."""
+    few = Chance(-(-chance.count // 12), chance.device)
+    down, across = few.axes()
+    kinds = [screens(stock, few, 1, True).frames]
+    for source in (stock.crops, stock.loops):  # echoes fill the loops, which hides ink best
+        picture = source[few.index(len(source)), :1] / 255
+        zoom = torch.where(few.happens(0.4), 1, few.log_uniform(0.5, 2.2))
+        picture = sample(picture, down * zoom, across * zoom)
+        picture = torch.where(few.happens(0.1), picture.transpose(2, 3), picture)
+        picture = picture ** few.log_uniform(0.6, 1.5) * few.log_uniform(0.7, 1.8)
+        kinds.append(255 * picture.clamp(0, 1))
+    pictures = torch.cat(kinds)
+    pictures = torch.cat([pictures.flip(axes) for axes in ([], [3], [2], [2, 3])])
+    pictures = pictures[torch.randperm(len(pictures))[: chance.count]]
+    return _with_odd_lines(chance, _posterised(chance, pictures))
+
+
+def _posterised(chance: Chance, picture: Tensor) -> Tensor:
+    """Now and then, few grey levels, as a palette gives. Faint noise then looks like letters."""
+    levels = (picture / chance.log_uniform(8, 90)).round()
+    step = chance.log_uniform(4, 80)
+    coarse = (chance.sometimes(0.4, 0, 100) + step * levels).clamp(max=255)
+    return torch.where(chance.happens(0.06), coarse, picture)
+
+
+def _outline(ink: Tensor) -> Tensor:
+    """The ink, a pixel wider all round."""
+    for axis in (2, 3):
+        ink = ink.maximum(ink.roll(1, axis)).maximum(ink.roll(-1, axis))
+    return ink
+
+
+def _near_grey(chance: Chance, picture: Tensor) -> Tensor:
+    """Grey levels a little brighter or darker than the picture's own in each place."""
+    around = F.interpolate(F.avg_pool2d(picture, (32, 64)), SIDE, mode="bilinear")
+    step = chance.log_uniform(*FAINT) * torch.where(chance.happens(0.35), -1, 1)
+    return (around + step).clamp(0, 255)
+
+
 def inked_pictures(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor, Tensor]:
     """Pictures, what must be blanked on them, and how much each pixel's answer counts."""
-    real = stock.crops[chance.index(len(stock.crops))] / 255
-    down, across = chance.axes()
-    zoom = torch.where(chance.happens(0.5), 1, chance.log_uniform(0.5, 1.8))
-    real = sample(real, down * zoom, torch.where(chance.happens(0.5), across, 1 - across) * zoom)
-    real = torch.where(chance.happens(0.2), real.transpose(2, 3), real)
-    real = 255 * (real ** chance.log_uniform(0.6, 1.5) * chance.log_uniform(0.7, 1.8)).clamp(0, 1)
-    picture = torch.where(chance.happens(0.4), real, screens(stock, chance, 1, True).frames)
-    picture = _with_odd_lines(chance, picture)
+    picture = _backgrounds(stock, chance)
     wanted, doubtful = torch.zeros_like(picture), torch.zeros_like(picture)
-    for _ in range(2):
-        ink, cover = _placed_sheet(stock, chance)
-        outline = F.max_pool2d(ink, 3, 1, 1) * chance.happens(0.12)
+    for print_of, faint_share in ((_fine_print, 0.6), (_any_print, 0.25)):
+        ink, cover = print_of(stock, chance).split(1, 1)
+        outline = _outline(ink) * chance.happens(0.08)
         backing = torch.maximum(outline, cover * chance.sometimes(0.05, 0.4, 1.5).clamp(max=1))
         beneath = picture * (1 - backing)
-        grey = torch.where(chance.happens(0.07), 0, chance.uniform(25, 300).clamp(max=255))
-        ink = torch.lerp(ink, blurred(ink), chance.sometimes(0.2, 0, 1))
-        change = ink * (1 - chance.sometimes(0.15, 0, 0.65)) * (grey - beneath)
+        grey = torch.where(chance.happens(0.12), 0, chance.uniform(25, 300).clamp(max=255))
+        grey = torch.where(chance.happens(faint_share), _near_grey(chance, picture), grey)
+        change = ink * (1 - chance.sometimes(0.1, 0, 0.65)) * (grey - beneath)
         picture = beneath + change
         # Where a whole stretch of ink matches the tissue beneath, neither answer is wrong.
         seen, drawn = (
@@ -119,7 +163,9 @@ def inked_pictures(stock: Stock, chance: Chance) -> tuple[Tensor, Tensor, Tensor
         legible = ((seen / (drawn + 1e-4) - LEGIBLE[0]) / (LEGIBLE[1] - LEGIBLE[0])).clamp(0, 1)
         wanted = torch.maximum(wanted, cover)
         doubtful = torch.maximum(doubtful, cover * (1 - F.interpolate(legible, SIDE)))
-    return degraded(chance, picture), wanted, 1 - doubtful
+    # Half are left sharp: text that is laid over a recording has not been through its codec.
+    picture = torch.where(chance.happens(0.5), degraded(chance, picture), picture.round())
+    return picture, wanted, 1 - doubtful
 
 
 def text_lesson(network: TextNetwork, stock: Stock, chance: Chance) -> dict[str, Tensor]:
@@ -136,13 +182,15 @@ def text_lesson(network: TextNetwork, stock: Stock, chance: Chance) -> dict[str,
         # such cell of each picture counts too.
         clean = 1 - F.max_pool2d(share[:, None].ceil(), 5, 1, 2)[:, 0]
         worst = (errors * clean).amax((1, 2)).mean()
-        figures["loss"] = figures["loss"] + 10 * _mean(errors, weight) + 0.05 * worst
+        figures["loss"] = figures["loss"] + 10 * _mean(errors, weight) + 0.12 * worst
         figures[f"{name} missed"] = _mean((logits < 0).float(), wanted * weight)
         figures[f"{name} false alarms"] = ((logits * clean).amax((1, 2)) > 0).float().mean()
     return figures
 
 
-def screen_job(network: N, lesson: Lesson[N], seen: Stock, unseen: Stock, batch: int) -> Job[N]:
+def screen_job(
+    network: N, lesson: Lesson[N], seen: Stock, unseen: Stock, batch: int, rate: float
+) -> Job[N]:
     """Trains on screens from the stock `seen`, and validates on fixed ones from `unseen`."""
     chance = Chance(batch, seen.loops.device)
 
@@ -152,9 +200,10 @@ def screen_job(network: N, lesson: Lesson[N], seen: Stock, unseen: Stock, batch:
 
     @torch.no_grad()
     def validate(network: N) -> dict[str, float]:
+        count = min(-(-VALIDATION_SCREENS // batch), VALIDATION_BATCHES)
         with torch.random.fork_rng([chance.device] if chance.device.type == "cuda" else []):
             torch.manual_seed(0)
-            rows = [lesson(network, unseen, chance) for _ in range(VALIDATION_BATCHES)]
+            rows = [lesson(network, unseen, chance) for _ in range(count)]
         return {name: float(np.mean([row[name].item() for row in rows])) for name in rows[0]}
 
-    return Job(network, losses, validate)
+    return Job(network, losses, validate, rate)

@@ -34,6 +34,7 @@ class Stock(NamedTuple):
     others: Tensor  # not ultrasound
     sheets: Tensor  # ink, and the area that hides it
     crops: Tensor  # of the real pictures, pixel for pixel
+    fine_print: Tensor  # sheets of small letters
 
 
 def _on_lines(recording: Recording, rng: np.random.Generator) -> np.ndarray:
@@ -100,4 +101,5 @@ def make_stock(
         others=many(echoes.other_pictures, size // 6 + 1),
         sheets=moved(draw_sheets(size, fonts, rng)),
         crops=moved([_crop(recordings[i], rng) for i in rng.choice(len(weights), size, p=weights)]),
+        fine_print=moved(draw_sheets(size, fonts, rng, fine=True)),
     )

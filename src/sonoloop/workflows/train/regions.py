@@ -24,7 +24,8 @@ KINDS: dict[str, Any] = {
     "text": (TextNetwork, text_lesson),
 }
 KEPT_FRAMES = 24  # of each recording, evenly spread
-STOCK_PER_BATCH = 48  # simulated loops and ink sheets for each screen of a batch
+STOCK = 3072  # simulated loops and ink sheets, unless so few steps could not use them
+RATE, FINE_TUNING_RATE = 2e-3, 1e-3
 READERS = 4  # files that are decoded at once
 
 
@@ -68,13 +69,15 @@ def train_finder(
     def build() -> Job[Any]:
         rng, device = np.random.default_rng(training.seed), resolve_device(training.device)
         stocks = []
-        for paths, size in ((files, STOCK_PER_BATCH * batch), (held_out, 4 * batch)):
+        most = min(STOCK, (training.steps or STOCK) * batch)
+        for paths, size in ((files, most), (held_out, -(-most // 12))):
             with ThreadPoolExecutor(READERS) as pool:
                 loaded = pool.map(lambda path: _load(path, geometries or {}), paths)
                 recordings = [recording for recording in loaded if recording is not None]
             if not recordings:
                 raise InputError("no imaged region was found in the data: give it with --known")
             stocks.append(make_stock(recordings, typefaces, size, device, rng))
-        return screen_job(definition.for_training(start), lesson, stocks[0], stocks[1], batch)
+        rate = RATE if start is None else FINE_TUNING_RATE
+        return screen_job(definition.for_training(start), lesson, stocks[0], stocks[1], batch, rate)
 
     return training.run(kind, build, files)
