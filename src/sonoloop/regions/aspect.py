@@ -19,8 +19,8 @@ NEIGHBOURHOOD = 13  # pixels a side over which contrast is evened out, so that n
 FLAT = 0.3  # a squared slope, in grey levels, below which there is no speckle
 RIM = 4  # pixels at the fan's edge that are left out
 EVERY = 5  # one in so many of the other pixels is used
-# In logarithms of the aspect, from 66 fans of many scanners, as they are and stretched by a third.
-CLEAR = 0.15  # square pixels read up to 0.12
+# In logarithms of the aspect, from 500 fans of many scanners, some of them stretched by a third.
+CLEAR = 0.17  # square pixels read up to 0.14
 AGREEING = 0.05  # within which a fan's outline, which is more exact where it shows, is believed
 
 
