@@ -9,6 +9,8 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from time import perf_counter, sleep
@@ -34,8 +36,11 @@ COMMANDS = [
 
 
 def measure(arguments: list[str], source: Path, folder: Path) -> tuple[float, str, int] | None:
-    """The seconds that Python takes, what it prints, and its peak memory; None if it fails."""
-    environment, peak = os.environ | {"PYTHONPATH": str(source)}, 0
+    """The seconds that Python takes, what it prints, and its peak memory; None if it fails.
+
+    The memory includes that of its servers and workers.
+    """
+    environment, peaks = os.environ | {"PYTHONPATH": str(source)}, Counter[int]()
     with TemporaryFile("w+") as printed:
         start = perf_counter()
         process = subprocess.Popen(
@@ -46,11 +51,13 @@ def measure(arguments: list[str], source: Path, folder: Path) -> tuple[float, st
             env=environment,
         )
         while process.poll() is None:
-            peak = max(peak, peak_mb(process.pid))
+            with suppress(OSError):  # it has just ended
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+                peaks |= {pid: peak_mb(pid) for pid in (process.pid, *map(int, children.split()))}
             sleep(0.01)
         seconds = perf_counter() - start
         printed.seek(0)
-        return None if process.returncode else (seconds, printed.read(), peak)
+        return None if process.returncode else (seconds, printed.read(), peaks.total())
 
 
 def compare(label: str, arguments: list[str], sources: dict[str, Path], folder: Path) -> None:

@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.io import savemat
 from scipy.ndimage import center_of_mass
+from support import screen
 
 from sonoloop import InputError
 from sonoloop.acoustics.pyramid import SWEEPS, Block, Pyramid, sample_points
@@ -158,3 +159,22 @@ def test_the_real_valve_goes_to_lines_and_back(data, tmp_path):
     before, after = original.get_fdata(), ours.get_fdata()
     assert abs(before - after)[after > 0].mean() < 5
     assert after.sum() > 0.9 * before.sum()  # the rim is left out
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".npy", ".mat"])
+def test_a_name_on_a_stack_of_screens_is_blanked(tmp_path, suffix):
+    named, plain = (screen(text=text, at=(60, 80)) for text in ("DOE^JANE 1961", None))
+    path = tmp_path / f"stack{suffix}"
+    volumes = []
+    for stack in (named, plain):
+        if suffix == ".npy":
+            np.save(path, stack)
+        elif suffix == ".mat":
+            savemat(path, {"stack": stack.transpose(1, 2, 0)})
+        else:
+            nibabel.save(nibabel.Nifti1Image(stack.T, np.diag([0.5, 0.5, 2, 1])), path)
+        opened = open_volumes(path, geometry="lines")
+        volumes.append((next(opened.frames()), opened.valid))
+    (blanked, valid), (whole, all_valid) = volumes
+    assert all_valid.all() and 0.9 < valid.mean() < 1
+    assert np.array_equal(blanked, whole * valid)

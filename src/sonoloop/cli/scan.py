@@ -119,7 +119,8 @@ def scan(
 def summary(figures: dict[str, Any]) -> list[str]:
     """The terminal's lines for one recording or run."""
     unit = "transmits" if "transmits_per_frame" in figures else "lines"
-    text = f"{figures['frames']} frames from {figures[f'{unit}_per_frame']:.3g} {unit} each"
+    count, fired = figures["frames"], round(figures[f"{unit}_per_frame"], 2)
+    text = f"{count} frame{'s' * (count != 1)} from {fired:g} {unit}{' each' * (count != 1)}"
     if "psnr" in figures:
         text += f": PSNR {figures['psnr']:.1f} dB, SSIM {figures['ssim']:.3f}"
     if "psnr" in figures.get("reviewed", {}):

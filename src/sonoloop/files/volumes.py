@@ -16,12 +16,15 @@ from sonoloop.files.blame import blaming
 from sonoloop.files.cine import kind_of, locate, open_cine, read_stack
 from sonoloop.files.pixels import USUAL_RATE, timing, to_bytes
 from sonoloop.files.survey import check_depth
+from sonoloop.regions.finder import spread
+from sonoloop.regions.text import LEAST_SIDE, TextFinder
 
 USUAL_SHAPE = (96, 48, 48)
 HEART_VOLUMES = 64  # a little over two beats
 SMALLEST_SIDE = 4
 FILLED = 0.9  # the share of a grid that is imaged, from which it holds no pyramid
 NO_PYRAMID = "No pyramid was found in this grid, so its lines are taken to be parallel."
+TEXT = "Text or marks were found on its slices, and are blanked through the whole volume."
 UNKNOWN_LAYOUT = "The coordinates are those of no pyramid or block, so they are not used."
 
 
@@ -116,8 +119,12 @@ def _read(
     values = _in_order(stack, axes)
     black, white = black_and_white(values)
 
+    usable = np.ones(values.shape[1:], bool)
+    if points is None:  # a file that places its samples holds echoes alone
+        usable = ~_text_on_slices(values, black, white, stack.from_matlab)
+
     def stored() -> Iterator[np.ndarray]:
-        return (to_bytes(volume, black, white) for volume in values)
+        return (to_bytes(volume, black, white) * usable for volume in values)
 
     imaged = reduce(np.maximum, stored()) > 0
     if not imaged.any():
@@ -125,15 +132,36 @@ def _read(
     rate, times = timing(stack.rate, stack.times)
     volumes = Volumes(stored, len(values), imaged, rate=rate, times=times)
     volumes = _as_stated(volumes, stack, None if axes else points)
+    volumes = replace(volumes, notes=volumes.notes + (TEXT,) * (not usable.all()))
     if search and not isinstance(volumes.solid, Pyramid) and imaged.mean() < FILLED:
         grid = volumes.grid or Grid(imaged.shape, FACING_BACKWARDS)
         if found := voxels.find_pyramid(imaged, grid.affine):
             volumes = replace(volumes, solid=stated or found[0], pose=found[1], grid=grid)
-            return _from_pyramid(volumes, shape or USUAL_SHAPE)
-        volumes = replace(volumes, notes=(NO_PYRAMID,) if volumes.grid and not stated else ())
+            return _from_pyramid(volumes, shape or USUAL_SHAPE, usable)
+        if volumes.grid and not stated:
+            volumes = replace(volumes, notes=(*volumes.notes, NO_PYRAMID))
     if stated:
         volumes = replace(volumes, solid=stated, in_millimetres=True, grid=None)
-    return _from_lines(volumes, shape)
+    return _from_lines(volumes, shape, usable)
+
+
+def _text_on_slices(values: np.ndarray, black: float, white: float, matlab: bool) -> np.ndarray:
+    """The voxels (x, y, z) to blank, where `values` (t, x, y, z) is a stack of a scanner's screens.
+
+    The screens are the slices that lie whole in the file. The first and last volumes are examined.
+    """
+    order = np.argsort(-abs(np.array(values.strides[1:])), stable=True)
+    order = order[[0, 2, 1]] if matlab else order  # which stores a picture column by column
+    _, rows, columns = np.take(values.shape[1:], order).tolist()
+    if min(rows, columns) < LEAST_SIDE:
+        return np.zeros(values.shape[1:], bool)
+    finder = TextFinder((rows, columns))
+    for time in {0, len(values) - 1}:
+        screens = to_bytes(values[time].transpose(order), black, white)
+        for screen in screens:
+            finder.watch(screen)
+    mask = finder.finish(spread(list(screens)), (0, rows - 1, 0, columns - 1))
+    return np.broadcast_to(mask, screens.shape).transpose(order.argsort())
 
 
 def _stack(path: Path) -> tuple[Stack, np.ndarray | None]:
@@ -183,7 +211,7 @@ def _as_stated(volumes: Volumes, stack: Stack, points: np.ndarray | None) -> Vol
     return replace(volumes, grid=grid) if isinstance(solid, Block) else volumes
 
 
-def _from_lines(stored: Volumes, shape: tuple[int, ...] | None) -> Volumes:
+def _from_lines(stored: Volumes, shape: tuple[int, ...] | None, usable: np.ndarray) -> Volumes:
     """Volumes (x, y, z) whose lines run along z, as (depth, azimuth, elevation) of `shape`."""
     own = stored.valid.shape[2], *stored.valid.shape[:2]
     block = pyramid.unit_block(own)
@@ -195,15 +223,15 @@ def _from_lines(stored: Volumes, shape: tuple[int, ...] | None) -> Volumes:
     def frames() -> Iterator[np.ndarray]:
         return (np.divide(convert(v), 255, dtype=np.float32, order="C") for v in stored.frames())
 
-    return replace(stored, frames=frames, valid=np.ones(shape or own, bool))
+    return replace(stored, frames=frames, valid=convert(usable.view(np.uint8)) > 0.5)
 
 
-def _from_pyramid(stored: Volumes, shape: tuple[int, ...]) -> Volumes:
+def _from_pyramid(stored: Volumes, shape: tuple[int, ...], usable: np.ndarray) -> Volumes:
     """Volumes (x, y, z) on their grid, resampled to the lines of their solid."""
     assert stored.solid is not None and stored.grid is not None
     convert = voxels.to_lines(stored.solid, shape, stored.pose, stored.grid)
     # Echoes may be black in every volume. The pyramid is all that lies between imaged voxels.
-    within = np.ones(stored.valid.shape, bool)
+    within = usable.copy()
     for axis in range(3):
         for flip in (partial(np.flip, axis=axis), np.asarray):
             within &= flip(np.logical_or.accumulate(flip(stored.valid), axis))

@@ -59,7 +59,7 @@ def error_section(
     table = [["lines chosen by", *(label for label, _ in METRICS.values()), "lines a frame"]]
     for name, record, lines in rows:
         cells = [f"{np.mean(record.series[m][:compared]):{f}}" for m, (_, f) in METRICS.items()]
-        table.append([name, *cells, f"{np.mean([len(x) for x in lines[:compared]]):.3g}"])
+        table.append([name, *cells, f"{np.mean([*map(len, lines[:compared])]).round(2):g}"])
     plots = [
         Plot(
             METRICS[metric][0],

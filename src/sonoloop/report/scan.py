@@ -139,7 +139,7 @@ class ScanReport:
         fired = np.mean([len(lines) for lines in live.lines])
         figures = {
             "frames": str(frames),
-            **(effort or {"lines a frame": f"{fired:.3g} of {width}"}),
+            **(effort or {"lines a frame": f"{fired.round(2):g} of {width}"}),
             **{f"PSNR, {n}": f"{np.mean(r.series['psnr']):.1f} dB" for n, r in scored.items()},
             "latency": f"{np.median(live.series['ms']):.1f} ms",
         }

@@ -74,7 +74,7 @@ class VolumeReport:
         fired = np.mean([len(lines) for lines in live.lines])
         figures = {
             "volumes": str(count),
-            "lines a volume": f"{fired:.4g} of {self._visits.size}",
+            "lines a volume": f"{fired.round(2):g} of {self._visits.size}",
             **{f"PSNR, {n}": f"{np.mean(r.series['psnr']):.1f} dB" for n, r in results.items()},
             "latency": f"{np.median(live.series['ms']):.1f} ms",
         }
