@@ -104,7 +104,7 @@ def text(*fonts: str) -> None:
     """The share of a name's visible ink that reaches the output, at random places in the region."""
     rng, left = np.random.default_rng(0), {style: [] for style in STYLES}
     unseen = [item for item in labels().items() if not trained_on(item[0])]
-    for name, label in unseen[::2]:
+    for name, label in unseen * 2:
         clean = np.stack(list(islice(open_cine(DATA / "clips" / name).frames(), 12)))
         region = inside(parse(label["geometry"], clean.shape[1:]), clean.shape[1:])
         for style, (grey, height, shown, speed) in STYLES.items():
@@ -126,7 +126,8 @@ def text(*fonts: str) -> None:
             if visible.any():
                 left[style].append((visible & usable).sum() / visible.sum())
     for style, shares in left.items():
-        print(f"{style}: mean {np.mean(shares):.3f}, worst {np.sort(shares)[:-4:-1].round(2)}")
+        missed = sum(share > 0.25 for share in shares)
+        print(f"{style}: mean {np.mean(shares):.3f}, over a quarter in {missed} of {len(shares)}")
 
 
 def speed() -> None:

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -6,6 +8,7 @@ from support import beating, screen
 
 import sonoloop
 from sonoloop.acoustics.geometry import Sector, describe, inside
+from sonoloop.files.cine import open_cine
 
 SIZE, FAN = (300, 400), Sector(200, 10, 10, 280, -40, 40)
 NAME = "ROE, RICHARD 1958-07-02"
@@ -101,10 +104,24 @@ def test_what_was_blanked_is_striped_and_never_black(clean, tmp_path):
     assert not frames[:, ~(found.usable | found.blanked)].any()
 
 
-@pytest.mark.parametrize("number", [33, 34, 39, 40])
+@pytest.mark.parametrize("number", [33, 34, 39, 40, 51, 55, 57, 59])
 def test_real_tissue_is_not_taken_for_text(number, data):
-    blanked = sonoloop.inspect(data / f"echo/val/hazy-{number}.mkv").blanked
-    assert not blanked[30:205].any()  # between the probe's marker and the ECG
+    blanked = sonoloop.inspect(next(data.glob(f"echo/val/*-{number}.mkv"))).blanked
+    assert not blanked[
+        30 : 205 if number < 50 else 190
+    ].any()  # between the probe's marker and the ECG
+
+
+@pytest.mark.parametrize("clip", ["lung-04.mp4", "lung-28.gif", "lung-42.mp4"])
+@pytest.mark.parametrize("row", [0.19, 0.35])
+def test_a_small_dim_name_in_one_frame_of_real_tissue_is_blanked(clip, row, data, tmp_path):
+    frames = np.stack(list(islice(open_cine(data / "clips" / clip).frames(), 8)))
+    place = frames.shape[2] // 2, round(row * frames.shape[1])
+    name = writing(9, lambda time: time == 3, text=lambda time: "van der Berg", at=place)
+    ink = ink_of(name, len(frames), frames.shape[1:])
+    grey = frames[ink > 0.5].mean() + 50
+    found = inspected(tmp_path, frames, ink, grey, geometry="lines")
+    assert found.usable[(ink > 0.5).any(0)].mean() < 0.1
 
 
 def test_bright_echoes_in_a_still_are_not_taken_for_text(data):

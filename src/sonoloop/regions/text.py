@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 SUSPECT = -1.0  # from the glance: worth a close look
 NOVELTY = 0.7  # by which the glance must then rise, for the same place to get another
 FORGETTING = 0.003  # by which that bar sinks again with each frame
-SURE = 4.0  # from the look: certainly ink
+SURE = 3.2  # from the look: certainly ink
+DOUBTFUL = 0.5  # from the look: worth another at twice the size
+SURE_MAGNIFIED = 6.0  # from that: certainly ink
 LIKELY = -1.0  # from the look: ink, if it touches some that is certain
 POSSIBLE = -2.5  # from the look: ink, if it borders on a line of it
 LINE_END = 1  # cells that are always blanked to each side of a line
@@ -50,12 +52,35 @@ def _logits(part: str, picture: np.ndarray) -> np.ndarray:
     return function(pictures=np.ascontiguousarray(picture)[None, None])["logits"][0]
 
 
-def _ink(picture: np.ndarray) -> np.ndarray:
-    """The cells of `picture` to blank, by a close look."""
+def _look(picture: np.ndarray) -> np.ndarray:
+    """A logit for each cell. What stays in doubt may be small print, so it is also magnified."""
     logits = _logits("look", picture)
+    if logits.max() <= DOUBTFUL:
+        return logits
+    doubtful = (logits > DOUBTFUL) & ~_touching_ink(logits)
+    ratio = GLANCE_CELL // LOOK_CELL
+    for window in _windows(_pooled(doubtful, ratio)):
+        part, cells = Image.fromarray(picture[window]), _scaled(window, LOOK_CELL)
+        larger = part.resize((2 * part.width, 2 * part.height), Image.Resampling.BICUBIC)
+        sure = _pooled(_logits("look", np.asarray(larger)), 2) >= SURE_MAGNIFIED
+        logits[cells][sure & doubtful[cells]] = SURE
+    return logits
+
+
+def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
+    """The largest of each `side` by `side` cells."""
+    return cells.reshape(len(cells) // side, side, -1, side).max((1, 3))
+
+
+def _touching_ink(logits: np.ndarray) -> np.ndarray:
+    return ndimage.binary_propagation(logits >= SURE, _NEIGHBOURS, logits > LIKELY)
+
+
+def _ink(logits: np.ndarray) -> np.ndarray:
+    """The cells to blank, from the `logits` of a look."""
     if logits.max() < SURE:
         return logits >= SURE
-    ink = ndimage.binary_propagation(logits >= SURE, _NEIGHBOURS, logits > LIKELY)
+    ink = _touching_ink(logits)
     labels = ndimage.label(ink, _NEIGHBOURS)[0]
     # A lone mark, such as a probe's marker, has no faint end or outline that could be read.
     long = [max(s.stop - s.start for s in box) > LONE_MARK for box in ndimage.find_objects(labels)]
@@ -117,7 +142,9 @@ class _Canvas:
                 (np.arange(n) * self.enlarge + self.enlarge // 2) // (LOOK_CELL * self.shrink)
                 for n in self.size
             )
-            self.crop(mask)[:] |= self.ink[rows][:, columns]
+            # A narrow gap between two marks is most likely a stroke that joins them.
+            ink = self.ink | ndimage.binary_closing(self.ink, _NEIGHBOURS)
+            self.crop(mask)[:] |= ink[rows][:, columns]
 
 
 class TextFinder:
@@ -166,10 +193,10 @@ class TextFinder:
             return
         for window in _windows(suspects):
             known = canvas.ink[_scaled(window, LOOK_CELL)]
-            if ((_logits("look", picture[window]) >= SURE) & ~known).any():
+            if (((seen := _look(picture[window])) >= SURE) & ~known).any():
                 # A band as wide as the picture, for the faint ends of a line.
-                canvas.ink[_scaled(window, LOOK_CELL)[0]] |= _ink(picture[window[0]])
-                known |= _ink(picture[window])
+                canvas.ink[_scaled(window, LOOK_CELL)[0]] |= _ink(_look(picture[window[0]]))
+            known |= _ink(seen)
         # What has been judged is looked at again only if it comes to look more like text.
         judged = ndimage.maximum_filter(np.where(suspects, logits + NOVELTY, SUSPECT), 3)
         self._bar = np.maximum(self._bar, judged)
@@ -189,7 +216,7 @@ class TextFinder:
             studied.append((total // len(parts)).astype(np.uint8))
         for part in studied:
             if not canvas.is_clear(part):
-                canvas.ink |= _ink(canvas.show(part))
+                canvas.ink |= _ink(_look(canvas.show(part)))
         mask = np.zeros(self._size, bool)
         self._canvas.mark(mask)
         canvas.mark(mask)
