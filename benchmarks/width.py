@@ -25,6 +25,7 @@ VIDEOS = {
     "240p-3000": (240, 320, 3000),
     "1080p-300": (1080, 1920, 300),
 }
+MOST_ROUNDS, ENOUGH_SECONDS = 3, 12.0  # of one case
 STUDY = 'files = "240p-300.mp4"\npolicies = "information"\nbudgets = [2, 4, 7, 14]'
 COMMANDS = [
     *("--help", "scan", "dehaze", "doppler", "fovea", "inspect 1080p-300.mp4"),
@@ -61,16 +62,19 @@ def measure(arguments: list[str], source: Path, folder: Path) -> tuple[float, st
 
 
 def compare(label: str, arguments: list[str], sources: dict[str, Path], folder: Path) -> None:
-    figures: dict[str, object] = {}
-    for name, source in sources.items():
-        if (result := measure(arguments, source, folder)) is None:
-            figures[name] = "cannot run it"
-        else:
-            seconds, printed, peak = result
-            time = (
-                {f"{name}_s": seconds} if arguments[0] == "-m" else {f"{name}_ms": float(printed)}
-            )
-            figures |= time | {f"{name}_mb": peak}
+    """Shows each source's quickest run. They take turns, since the host's own speed drifts."""
+    unit, began = "s" if arguments[0] == "-m" else "ms", perf_counter()
+    runs: dict[str, list[tuple[float, int]]] = {name: [] for name in sources}
+    for _ in range(MOST_ROUNDS):
+        for name, source in sources.items():
+            if result := measure(arguments, source, folder):
+                seconds, printed, peak = result
+                runs[name].append((seconds if unit == "s" else float(printed), peak))
+        if perf_counter() - began > ENOUGH_SECONDS:
+            break
+    figures: dict[str, object] = {name: "cannot run it" for name in runs if not runs[name]}
+    for name in filter(runs.get, runs):
+        figures[f"{name}_{unit}"], figures[f"{name}_mb"] = min(runs[name])
     show(label, **figures)
 
 

@@ -93,10 +93,12 @@ def review_stream(
     shape: tuple[int, ...],
     model: str | Path | LineModel | None = None,
     lag: int | None = None,
+    live: Iterable[Review] | None = None,
 ) -> Iterator[Review]:
     """`review` in bounded memory: one image (*shape) for each of `measurements`, in order.
 
-    With a `lag`, a frame is given as soon as that many later ones have been read.
+    With a `lag`, a frame is given as soon as that many later ones have been read. `live` are
+    the agent's own beliefs, if they are at hand; each is read straight after its measurement.
     """
     if lag is not None and (not isinstance(lag, int | np.integer) or lag < 0):
         raise InputError(f"lag must be a whole number of frames from 0, not {lag!r}")
@@ -108,7 +110,8 @@ def review_stream(
     room = max(WINDOW_SAMPLES // prod(shape), 4)
     ahead = min(LOOK_AHEAD, room // 2) if lag is None else int(lag)
     block = min(BLOCK * ahead, room - ahead) if lag is None else 1
-    return _in_windows(_beliefs(measurements, shape, model), model, block, ahead)
+    known = None if live is None else zip(measurements, live, strict=False)
+    return _in_windows(known or _beliefs(measurements, shape, model), model, block, ahead)
 
 
 def _beliefs(

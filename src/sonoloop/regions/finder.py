@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sonoloop.regions.networks import RegionNetwork
 
 FRAMES = 2 * VIEW_FRAMES  # that are used, spread over those given
+SPECKLE_FRAMES = 2  # in which the speckle is examined
 SMALLEST_SIDE = 16  # pixels
 SMALLEST_CELLS = 30  # of an image: under a hundredth of the screen
 COMPARABLE = 0.3  # of the largest image's area: a smaller one is a thumbnail
@@ -191,7 +192,7 @@ def find_regions(
         raise InputError(f"a picture under {SMALLEST_SIDE} pixels a side is too small to scan")
     images = _fitted(frames, box, aspect)
     if aspect is None and images and isinstance(fan := images[0].geometry, Sector):
-        stretch = better_aspect(spread(frames, min(len(frames), VIEW_FRAMES)), fan)
+        stretch = better_aspect(spread(frames, min(len(frames), SPECKLE_FRAMES)), fan)
         if stretch and (again := _fitted(frames, box, stretch)) and again[0].sure:
             images = again
     if not images:

@@ -1,8 +1,7 @@
 """Dehazing files: what `sonoloop dehaze` does."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +16,7 @@ from sonoloop.haze.estimator import AT_ONCE, Estimator, check_strength
 from sonoloop.haze.recordings import Split, split_bmode, split_rf
 from sonoloop.report.haze import HazeReport
 from sonoloop.workflows import Progress, silently
+from sonoloop.workflows.overlap import overlapped
 from sonoloop.workflows.several import Files, as_paths, for_each
 
 VIDEO = "dehaze.mp4"
@@ -80,22 +80,13 @@ def _record(splits: Iterable[Split], report: HazeReport, folder: Path) -> None:
     """Writes the arrays and the video, and fills `report`."""
     with ExitStack() as stack:
         arrays = _ArrayFiles(folder, report.length, stack)
-        # A large frame takes as long to write and to draw as to dehaze, so the two overlap.
-        worker = stack.enter_context(ThreadPoolExecutor(1))
 
         def record(split: Split) -> np.ndarray:
             arrays.append(split.arrays)
             return report.add(split)
 
-        def pictures() -> Iterator[np.ndarray]:
-            pending: list[Future[np.ndarray]] = []
-            for split in splits:
-                pending.append(worker.submit(record, split))
-                if len(pending) > AT_ONCE:
-                    yield pending.pop(0).result()
-            yield from (future.result() for future in pending)
-
-        write_video(folder / VIDEO, pictures(), report.rate)
+        with closing(overlapped(record, splits, AT_ONCE)) as pictures:
+            write_video(folder / VIDEO, pictures, report.rate)
 
 
 class _ArrayFiles:

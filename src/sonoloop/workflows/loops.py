@@ -1,6 +1,6 @@
 """Everything that `scan` and `review` write for a 2D loop: the video, the report and exports."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,22 @@ from sonoloop.lines.tasks.catalogue import log_for
 from sonoloop.link.showing import dehazer, picture_of, what_to_show
 from sonoloop.report.panels import LinePanels
 from sonoloop.report.scan import LIVE_LABELS, ScanReport
-from sonoloop.workflows.reconstruction import RUN, Reconstruction, ScanOptions, Spool
+from sonoloop.workflows.overlap import overlapped
+from sonoloop.workflows.reconstruction import (
+    BLOCK_BYTES,
+    RUN,
+    Reconstructed,
+    Reconstruction,
+    ScanOptions,
+    Spool,
+)
 
 VIDEO = "scan.mp4"
 EXPORTS = {"dicom": "reconstruction.dcm", "zea": "reconstruction.hdf5"}
 SMALLEST_SIDE = 8
+DRAWN_LATE = 48  # frames at most: as many as hindsight finishes at once
+
+Finished = tuple[Reconstructed, np.ndarray, np.ndarray | None]  # with its live and dehazed pictures
 
 
 def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -> dict[str, Any]:
@@ -53,23 +64,29 @@ def scan_loop(file: Path, folder: Path, spec: AgentSpec, options: ScanOptions) -
         folder / RUN, spec.shape, describe(geometry), settings, recording.pixel_size, valid
     )
 
-    def pictures(later: Spool) -> Iterator[np.ndarray]:
+    def finished(later: Spool) -> Generator[Finished, None, None]:
         reconstructed = work.run(frames, writer, recording.times, options.lag)
-        for belief, truth, mean, std in options.progress(reconstructed, "Scanning", length):
+        for frame in options.progress(reconstructed, "Scanning", length):
+            belief, _, mean, std = frame
             shown = picture_of(belief, show, spec.seed)
-            dehazed = clear(shown) if clear else None
-            outline = getattr(belief.finding, "mask", None)
             if ventricle is not None:
                 ventricle.add(belief, (mean, std))
-            report.add_live(belief.mean, belief.std, belief.lines, shown, dehazed, outline)
-            report.add_reviewed(mean, std)
             if exports:
                 later.append(clear_later(mean) if clear_later else mean)
-            live = shown if dehazed is None else dehazed
-            yield panels.draw(live, belief.std, belief.lines, truth, outline, mean)
+            yield frame, shown, clear(shown) if clear else None
 
-    with closing(Spool(folder, spec.shape)) as later, closing(pictures(later)) as video:  # type: ignore[type-var]
-        write_video(folder / VIDEO, video, recording.playback_rate)
+    def draw(frame: Finished) -> np.ndarray:
+        (belief, truth, mean, std), shown, dehazed = frame
+        outline, live = getattr(belief.finding, "mask", None), shown if dehazed is None else dehazed
+        with work.timing:
+            report.add_live(belief.mean, belief.std, belief.lines, shown, dehazed, outline)
+            report.add_reviewed(mean, std)
+            return panels.draw(live, belief.std, belief.lines, truth, outline, mean)
+
+    ahead = min(DRAWN_LATE, BLOCK_BYTES // valid.size)
+    with closing(Spool(folder, spec.shape)) as later:
+        with closing(finished(later)) as done, closing(overlapped(draw, done, ahead)) as video:
+            write_video(folder / VIDEO, video, recording.playback_rate)
         write_exports(exports, later, recording, valid)
     baselines, sections = work.baselines(), []
     figures = work.figures(baselines) | {

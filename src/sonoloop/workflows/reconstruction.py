@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from itertools import chain, count, islice, repeat
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Lock
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from sonoloop.lines.evaluation.record import Record
 from sonoloop.lines.evaluation.replay import LineStep, replay
 from sonoloop.lines.evaluation.storing import stored_frame, stored_settings
 from sonoloop.lines.measurement import Measurement
-from sonoloop.lines.review import review_stream
+from sonoloop.lines.review import Review, review_stream
 from sonoloop.plugins import import_object
 from sonoloop.workflows import Progress, silently
 
@@ -73,6 +74,7 @@ class Reconstruction:
     ) -> None:
         self.agent, self.valid = agent, valid
         self.live, self.reviewed = Record(valid, metrics or {}), Record(valid)
+        self.timing = Lock()  # held while the agent is timed, so that other threads can keep still
         self._opening: list[np.ndarray] = []
 
     def run(
@@ -84,7 +86,8 @@ class Reconstruction:
     ) -> Iterator[Reconstructed]:
         """Replays `frames` through the agent. See `follow`."""
         spec = self.agent.spec
-        return self.follow(replay(self.agent, frames, spec.noise, spec.seed), writer, times, lag)
+        steps = replay(self.agent, frames, spec.noise, spec.seed)
+        return self.follow(steps, writer, times, lag, own_beliefs=True)
 
     def follow(
         self,
@@ -92,10 +95,12 @@ class Reconstruction:
         writer: RunWriter,
         times: Iterable[float] | None = None,
         lag: int | None = None,
+        own_beliefs: bool = False,
     ) -> Iterator[Reconstructed]:
         """Takes each step with its true frame, and yields it once its review is done.
 
-        `times` are the frames' own, in seconds. `writer` is closed at the end.
+        `times` are the frames' own, in seconds. `writer` is closed at the end. `own_beliefs` says
+        that the steps' beliefs are the line agent's own, so the review can start from them.
         """
         waiting: deque[tuple[LineBelief, np.ndarray]] = deque()  # for their review
 
@@ -105,8 +110,10 @@ class Reconstruction:
                 waiting.append((_without_forecast(step.belief), truth))
                 yield cast(Measurement, step.belief.measurement)
 
+        latest = (Review(waiting[-1][0].mean, waiting[-1][0].std) for _ in count())
+        shape, model, live = self.agent.shape, self.agent.model, latest if own_beliefs else None
         try:
-            for mean, std in review_stream(measured(), self.agent.shape, self.agent.model, lag):
+            for mean, std in review_stream(measured(), shape, model, lag, live):
                 belief, truth = waiting.popleft()
                 self.reviewed.add_images(mean, std, belief.lines, truth)
                 yield Reconstructed(belief, truth, mean, std)
@@ -123,8 +130,12 @@ class Reconstruction:
         times: Iterator[float],
     ) -> Iterator[tuple[LineStep, np.ndarray]]:
         size = 4 * self.valid.size
-        blocks = iter(lambda: list(islice(steps, BLOCK_BYTES // size + 1)), [])
-        for step, truth in chain.from_iterable(blocks):
+
+        def block() -> list[tuple[LineStep, np.ndarray]]:
+            with self.timing:
+                return list(islice(steps, BLOCK_BYTES // size + 1))
+
+        for step, truth in chain.from_iterable(iter(block, [])):
             self.live.add(step, truth)
             writer.append(stored_frame(step.belief, step.seconds, next(times), self.valid))
             slow = step.belief.likeliest is not None  # a model that keeps samples

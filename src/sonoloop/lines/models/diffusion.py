@@ -31,7 +31,7 @@ def _dps(prior: Denoiser, mask: Tensor, y: Tensor, noise: float) -> Denoiser:
     """
     crowding = max(1.0, float(mask.mean()) / USUAL_SHARE)
     return guides.dps(
-        prior, mask.mul, y, lambda sigma: noise + 0.01**2 + 0.015 * crowding * sigma**1.2
+        prior, mask.mul, y, lambda sigma: noise + 0.01**2 + 0.022 * crowding * sigma**1.2
     )
 
 
@@ -83,7 +83,7 @@ class DiffusionModel:
         samples: int = USUAL_SAMPLES,
         frames: int | None = None,
         steps: int = 8,
-        warm: float = 0.8,
+        warm: float = 0.5,
         guidance: str = "dps",
         solver: str = "ddim",
         device: str = "cpu",

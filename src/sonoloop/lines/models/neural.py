@@ -115,7 +115,9 @@ class NeuralModel:
 def _forecast(state: NeuralState, images: Arrays) -> Forecast:
     mean, variance = images["forecast_mean"], images["forecast_variance"]
     spread = np.sqrt(state.staleness * (variance.sum() / variance.size))
-    covariance = _correlation(len(spread)) * np.dot(spread[:, None], spread[None])
+    # A matrix product would wake BLAS's threads, which then fight the network's for the cores.
+    covariance = _correlation(len(spread)) * spread
+    covariance *= spread[:, None]
     return Forecast(
         state.frame, mean, variance, covariance, gaussian_draws(mean, variance, covariance)
     )

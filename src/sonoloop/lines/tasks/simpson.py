@@ -30,7 +30,8 @@ def simpson_volume(inside: np.ndarray, sector: Sector) -> float:
     position, area = position[within], area[within] * inside[within]
     if len(area) < 3:
         return 0.0
-    axis = np.linalg.eigh(np.cov(position.T, aweights=area))[1][:, -1]
+    offset = position - area @ position / area.sum()
+    axis = np.linalg.eigh((offset.T * area) @ offset)[1][:, -1]
     along = position @ axis
     thickness = np.ptp(along) / DISCS
     # A sample is shared between the two nearest discs, or its grid would beat against theirs.
