@@ -17,6 +17,7 @@ from sonoloop.acoustics.simulation import complex_noise
 from sonoloop.files.formats.must import read_must
 from sonoloop.transmits.agent import TransmitAgent
 from sonoloop.transmits.simulator import SimulatedScanner
+from sonoloop.transmits.threads import one_blas_thread
 
 PROBE, SAMPLING = Probe(64, 0.3e-3, 2.72e6), Sampling(5.44e6, 0.0, 1024)
 SHAPE, DEPTHS = (512, 128), (5, 135)
@@ -46,7 +47,8 @@ def loop(device: str, model: str | None = None) -> None:
             transmits = agent.act()
             times.append(1e3 * (perf_counter() - start))
         median, slow = np.percentile(times[5:], [50, 95])
-        front = milliseconds(lambda: agent.front_end(padded, *agent._asked), 9)  # noqa: B023
+        with one_blas_thread():  # as in the agent
+            front = milliseconds(lambda: agent.front_end(padded, *agent._asked), 9)  # noqa: B023
         print(
             f"{device}, waves={waves} ({np.mean(wide[5:]):.1f} wide): {median:.2f} ms, 95% within "
             f"{slow:.2f}; {front} of it before the filter; set-up {setup:.2f} s"

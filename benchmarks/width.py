@@ -25,7 +25,7 @@ VIDEOS = {
     "240p-3000": (240, 320, 3000),
     "1080p-300": (1080, 1920, 300),
 }
-MOST_ROUNDS, ENOUGH_SECONDS = 3, 12.0  # of one case
+MOST_ROUNDS, ENOUGH_SECONDS = 3, 8.0  # of one case
 STUDY = 'files = "240p-300.mp4"\npolicies = "information"\nbudgets = [2, 4, 7, 14]'
 COMMANDS = [
     *("--help", "scan", "dehaze", "doppler", "fovea", "inspect 1080p-300.mp4"),

@@ -51,7 +51,8 @@ class SteeringDirect(state_space_models.Bootstrap):
 
     def logG(self, t, xp, x):
         error = expected(x, t) - self.data[t]
-        return -0.5 * np.einsum("na,na->n", error, error)
+        # In float32 the weights may sum to under 1, and its resampling then runs past the end.
+        return -0.5 * np.einsum("na,na->n", error, error).astype(float)
 
 
 given = np.load(sys.argv[1])

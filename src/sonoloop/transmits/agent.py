@@ -25,6 +25,7 @@ from sonoloop.transmits.health import Health
 from sonoloop.transmits.mixing import Mixer
 from sonoloop.transmits.profiles import Profiles
 from sonoloop.transmits.setup import Setup, setup_of
+from sonoloop.transmits.threads import one_blas_thread
 
 NOISE_MEMORY = 0.7  # of the noise estimate, from frame to frame
 # A sample's error is partly new in each frame, which the filter is told of and averages away. The
@@ -175,6 +176,7 @@ class TransmitAgent:
         self._lasting = np.zeros(self.shape, np.float32)
         self._asked: tuple[np.ndarray, np.ndarray] | None = None  # wide, then focused
 
+    @one_blas_thread()
     def act(self) -> Transmits:
         """The next frame's transmits. Until `perceive`, the answer stays the same."""
         if self._asked is None:
@@ -204,6 +206,7 @@ class TransmitAgent:
             distances[:, chosen[n]] = np.inf
         return chosen
 
+    @one_blas_thread()
     def perceive(self, echoes: ArrayLike) -> LineBelief:
         """Takes the channel data (sample, element, transmit) of the transmits that `act` gave.
 

@@ -26,6 +26,7 @@ from sonoloop.transmits.catalogue import Transmits, delays_and_gains, focused_on
 from sonoloop.transmits.display import Attenuation, DynamicRange, attenuation_loss
 from sonoloop.transmits.profiles import MARGIN, cell_size
 from sonoloop.transmits.setup import Setup, setup_of
+from sonoloop.transmits.threads import one_blas_thread
 
 CARDIAC_PROBE = Probe(64, 0.3e-3, 2.72e6)  # a P4-2v
 USUAL_DEPTHS = 6.0, 132.0  # millimetres, which at 112 rows is two wavelengths a row
@@ -92,6 +93,7 @@ class SimulatedScanner:
         self.noise = float(self.medium.focal_snr * at_focus * 10 ** (-snr / 10))
         self.frame: np.ndarray | None = None  #: The loop's picture that was scanned last.
 
+    @one_blas_thread()
     def acquire(self, action: Transmits) -> np.ndarray | None:
         """IQ (sample, element, transmit) of the loop's next frame, or None after its last."""
         if (frame := next(self._frames, None)) is None:
@@ -238,6 +240,7 @@ class Medium:
         """Of unit tissue over unit channel noise, in the middle line at its focus."""
         return self._spread[1]
 
+    @one_blas_thread()
     def full_scan(self, scatterers: np.ndarray) -> np.ndarray:
         """The power (line, row) from a focused transmit on every line, worked out on beams."""
         probe, cells = self.setup.probe, len(self.rows)
