@@ -15,9 +15,9 @@ from sonoloop.acoustics.beamforming import Beamformer, first_arrival
 from sonoloop.acoustics.probe import Probe, Sampling
 from sonoloop.acoustics.simulation import complex_noise
 from sonoloop.files.formats.must import read_must
+from sonoloop.networks.threads import one_blas_thread
 from sonoloop.transmits.agent import TransmitAgent
 from sonoloop.transmits.simulator import SimulatedScanner
-from sonoloop.transmits.threads import one_blas_thread
 
 PROBE, SAMPLING = Probe(64, 0.3e-3, 2.72e6), Sampling(5.44e6, 0.0, 1024)
 SHAPE, DEPTHS = (512, 128), (5, 135)

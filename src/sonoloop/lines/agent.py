@@ -1,6 +1,7 @@
 """The agent that chooses scan lines."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -20,11 +21,14 @@ from sonoloop.lines.models.calibration import inflate_variance, innovation_ratio
 from sonoloop.lines.models.catalogue import load_model
 from sonoloop.lines.specification import AgentSpec
 from sonoloop.lines.tasks.catalogue import Task, TaskFunction, load_task
+from sonoloop.networks.threads import one_blas_thread
 from sonoloop.plugins import import_object, names_code
 from sonoloop.settings import checked
 
 if TYPE_CHECKING:
     from sonoloop.acoustics.geometry import Geometry
+
+NARROW = 128  # lines, up to which a policy's products are too small to wake BLAS's threads
 
 
 class LineAgent:
@@ -160,7 +164,8 @@ class LineAgent:
         if self._asked is None:
             budget = self.budget
             overdue = rules_for(self.shape).overdue(self.forecast, budget)
-            chosen = self.policy(replace(self.forecast, overdue=overdue), budget, self._rng)
+            with one_blas_thread() if self.shape[1] > NARROW else nullcontext():
+                chosen = self.policy(replace(self.forecast, overdue=overdue), budget, self._rng)
             aims = check_lines(chosen, prod(self.shape[1:]), "the policy's lines")
             if len(set(aims.tolist())) < len(aims) or len(aims) > self.actions.most:
                 raise InputError("the policy's lines must be distinct, and one for each transmit")

@@ -16,6 +16,7 @@ from sonoloop.lines.belief import LineBelief
 from sonoloop.lines.choosing import Policy
 from sonoloop.lines.models import LineModel
 from sonoloop.lines.specification import USUAL_BUDGET
+from sonoloop.networks.threads import one_blas_thread
 from sonoloop.settings import checked
 from sonoloop.transmits.catalogue import Transmits, design, recorded
 from sonoloop.transmits.display import Display
@@ -25,7 +26,6 @@ from sonoloop.transmits.health import Health
 from sonoloop.transmits.mixing import Mixer
 from sonoloop.transmits.profiles import Profiles
 from sonoloop.transmits.setup import Setup, setup_of
-from sonoloop.transmits.threads import one_blas_thread
 
 NOISE_MEMORY = 0.7  # of the noise estimate, from frame to frame
 # A sample's error is partly new in each frame, which the filter is told of and averages away. The

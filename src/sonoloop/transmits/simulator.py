@@ -20,13 +20,13 @@ from sonoloop.acoustics.compression import log_compress, log_expand
 from sonoloop.acoustics.probe import Probe, Sampling
 from sonoloop.acoustics.simulation import complex_noise
 from sonoloop.errors import InputError
+from sonoloop.networks.threads import one_blas_thread
 from sonoloop.settings import checked
 from sonoloop.transmits import tissue
 from sonoloop.transmits.catalogue import Transmits, delays_and_gains, focused_on, fronts_of
 from sonoloop.transmits.display import Attenuation, DynamicRange, attenuation_loss
 from sonoloop.transmits.profiles import MARGIN, cell_size
 from sonoloop.transmits.setup import Setup, setup_of
-from sonoloop.transmits.threads import one_blas_thread
 
 CARDIAC_PROBE = Probe(64, 0.3e-3, 2.72e6)  # a P4-2v
 USUAL_DEPTHS = 6.0, 132.0  # millimetres, which at 112 rows is two wavelengths a row
