@@ -55,7 +55,7 @@ chosen = measure("interpolate", model="interpolate")
 chance: dict[str, dict[str, Any]] = {}
 for name, model in MODELS.items():
     chosen |= measure(name, model=model)
-    if name in ("neural", "diffusion"):
+    if name != "kalman":
         chance |= measure(f"{name}, random", model=model, policy="random")
 
 figure = Figure((12, 3.8), layout="constrained")

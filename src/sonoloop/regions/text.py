@@ -36,6 +36,7 @@ LEAST_SIDE = 96  # a smaller picture is enlarged: a heart of a few pixels looks 
 STUDIED_FRAMES = 4  # at most
 CONTEXT = (32, 48)  # pixels above and beside a suspect that the look needs
 MULTIPLE = 32  # of a side that the networks take
+_LOOKS_A_GLANCE = GLANCE_CELL // LOOK_CELL  # cells a side
 _NEIGHBOURS = np.ones((3, 3), bool)
 
 
@@ -58,8 +59,7 @@ def _look(picture: np.ndarray) -> np.ndarray:
     if logits.max() <= DOUBTFUL:
         return logits
     doubtful = (logits > DOUBTFUL) & ~_touching_ink(logits)
-    ratio = GLANCE_CELL // LOOK_CELL
-    for window in _windows(_pooled(doubtful, ratio)):
+    for window in _windows(_pooled(doubtful, _LOOKS_A_GLANCE)):
         part, cells = Image.fromarray(picture[window]), _scaled(window, LOOK_CELL)
         larger = part.resize((2 * part.width, 2 * part.height), Image.Resampling.BICUBIC)
         sure = _pooled(_logits("look", np.asarray(larger)), 2) >= SURE_MAGNIFIED
@@ -200,8 +200,7 @@ class TextFinder:
         # What has been judged is looked at again only if it comes to look more like text.
         judged = ndimage.maximum_filter(np.where(suspects, logits + NOVELTY, SUSPECT), 3)
         self._bar = np.maximum(self._bar, judged)
-        ratio = GLANCE_CELL // LOOK_CELL
-        self._bar[canvas.ink.reshape(len(logits), ratio, -1, ratio).all((1, 3))] = np.inf
+        self._bar[~_pooled(~canvas.ink, _LOOKS_A_GLANCE)] = np.inf  # wholly blanked already
 
     def finish(self, frames: Sequence[np.ndarray], box: Box) -> np.ndarray:
         """The pixels (row, column) to blank, after a study of `box` in some of the `frames`."""
